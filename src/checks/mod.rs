@@ -11,6 +11,7 @@ pub mod consistency;
 mod ignore;
 mod memory;
 mod observer;
+mod patient_call;
 pub mod prometheus;
 pub mod restored;
 mod undisturbed;
@@ -21,6 +22,7 @@ pub use self::check::*;
 pub use self::ignore::*;
 pub use self::memory::*;
 pub use self::observer::*;
+pub use self::patient_call::*;
 pub use self::wording::*;
 
 pub static CHECKS: &[&CheckKind] = &[

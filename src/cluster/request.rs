@@ -5,7 +5,7 @@ use kube::api::{
     DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams,
 };
 use kube::core::{DynamicObject, Request, Resource};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::objects::{Collection, FIELD_MANAGER};
 use super::{ApiError, ApiResult};
@@ -124,6 +124,17 @@ impl Collection {
 
     pub fn patch(&self, name: &str, patch: Patch<&Value>) -> ApiRequest {
         self.builder().patch(name, &PatchParams::apply(FIELD_MANAGER), &patch).into()
+    }
+
+    /// Deletes the pod with this UID, if its disruption budget allows.
+    pub fn evict(&self, name: &str, uid: &str) -> ApiRequest {
+        let eviction = json!({
+            "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name},
+            "deleteOptions": {"preconditions": {"uid": uid}},
+        });
+        self.builder()
+            .create_subresource("eviction", name, &post_params(false), json_bytes(&eviction))
+            .into()
     }
 
     /// Deletes with no grace period, because a pod on a node that is down would stay Terminating.

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::probes::validate_probes;
 use super::{
-    AnyDuration, As, ClusterId, CommandValueType, EvidenceSettings, Field, KeyError, LabSettings,
-    LabelSelector, OnFailure, OwnName, Probe, PrometheusEndpoint, RepeatSettings, ResetSettings,
-    RollbackAt, RollbackSettings, Seed, Timeout, UpgradeSettings, Webhook, unordered,
+    AnyDuration, As, ClusterId, CommandValueType, EvidenceSettings, Field, HoldSettings, KeyError,
+    LabSettings, LabelSelector, OnFailure, OwnName, Probe, PrometheusEndpoint, RepeatSettings,
+    ResetSettings, RollbackAt, RollbackSettings, Seed, Timeout, UpgradeSettings, Webhook,
+    unordered,
 };
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -133,6 +134,15 @@ impl DrillSettings {
 
     pub fn etcd_leader(&self) -> Option<&[String]> {
         Some(&self.etcd.as_ref()?.leader)
+    }
+
+    pub fn hold(&self) -> Option<&HoldSettings> {
+        self.rollback.as_ref()?.hold.as_ref()
+    }
+
+    /// Whether it has `then: upgrade`.
+    pub fn retries_upgrade(&self) -> bool {
+        self.rollback.as_ref().is_some_and(|rollback| rollback.then.is_some())
     }
 
     pub fn may_roll_back(&self) -> bool {

@@ -9,8 +9,9 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    As, Field, InvalidValue, KeyError, NonEmptyText, ValueType, any_of, choice_schema,
-    closest_spelling, invalid_text, on, parse_choice, parse_percent, pattern_schema, schema_of,
+    As, Field, HoldSettings, InvalidValue, KeyError, NonEmptyText, ValueType, any_of,
+    choice_schema, closest_spelling, invalid_text, on, parse_choice, parse_percent, pattern_schema,
+    schema_of, text_value,
 };
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -25,6 +26,20 @@ pub struct RollbackSettings {
     /// Rolls back as soon as a probe exceeds its budget, or a listed check fails.
     #[serde(default)]
     pub on_budget_breach: bool,
+    /// Stays on the new version first. It needs `at: 100%`.
+    #[serde(default, with = "As::<Option<HoldSettings>>")]
+    pub hold: Option<HoldSettings>,
+    /// With `upgrade`, upgrades again to the end, once the rollback has been judged.
+    #[serde(default, with = "As::<Option<NextLeg>>")]
+    pub then: Option<String>,
+}
+
+text_value!(NextLeg: String, |text| parse_choice(text, &["upgrade"]).map(str::to_owned), Clone::clone, choice_schema(&["upgrade"]));
+
+impl Default for RollbackSettings {
+    fn default() -> Self {
+        Self { at: None, force: on(), on_budget_breach: false, hold: None, then: None }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -44,7 +59,13 @@ impl RollbackSettings {
         repeats: bool,
         has_budget: bool,
     ) -> Result<(), KeyError> {
-        if self.at.is_none() && !self.on_budget_breach {
+        if self.hold.is_some() && self.at != Some(RollbackAt::Percent(100)) {
+            let cause = "only an upgrade that has completed can be held";
+            Err(section.key("hold").refuse(cause, "write `at: 100%`, or remove `hold`"))
+        } else if self.then.is_some() && self.at.is_none() {
+            let cause = "no rollback is planned for it to follow";
+            Err(section.key("then").refuse(cause, "add `at: 100%`, or remove `then`"))
+        } else if self.at.is_none() && !self.on_budget_breach {
             let fix = "add `at: 50%` or `onBudgetBreach: true`, or remove `rollback`";
             Err(section.key("at").refuse("nothing says when to roll back", fix))
         } else if self.at == Some(RollbackAt::Sweep) && !repeats {

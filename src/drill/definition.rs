@@ -8,7 +8,7 @@ use super::Schedule;
 use crate::checks::ConfiguredCheck;
 use crate::cluster::objects::{NamespaceSet, OWN_NAMESPACE};
 use crate::cluster::snapshot::{Snapshot, Source};
-use crate::config::{DrillSettings, InvalidValue, RollbackSettings, TimeWindow, program_name};
+use crate::config::{DrillSettings, InvalidValue, TimeWindow, program_name};
 use crate::faults::ConfiguredFault;
 use crate::journal::{CheckId, CheckResult, RoundPlan, Verdict};
 use crate::targets::{CheckTestNames, Target, UpgradePrograms, UpgradeScope};
@@ -96,8 +96,7 @@ impl Drill {
         self.faults.retain(|fault| schedule.faults.iter().any(|entry| entry.name == fault.name));
         self.faults.iter_mut().for_each(|fault| fault.schedule.during.clear());
         if let Some(at) = &schedule.rollback_at {
-            let unset = RollbackSettings { at: None, force: true, on_budget_breach: false };
-            self.settings.rollback.get_or_insert(unset).at = Some(at.clone());
+            self.settings.rollback.get_or_insert_default().at = Some(at.clone());
         }
         // `repeat` stays for its windows, which say when the cluster may be disturbed.
         if let Some(repeat) = &mut self.settings.repeat {

@@ -3,7 +3,19 @@
 use super::Drill;
 use crate::cluster::objects::{Collection, OWN_NAMESPACE, Permission};
 use crate::cluster::snapshot::Source;
+use crate::config::HoldSettings;
 use crate::platforms::PlatformApi;
+
+/// These are asked for everywhere, and may be granted in the drill's namespaces alone.
+fn hold_permissions(hold: &HoldSettings) -> Vec<Permission> {
+    let if_missing =
+        Some("the hold is inconclusive, unless it may do that in the drill's namespaces");
+    let rewrite = Permission::new(&["list", "patch"], Collection::EVERYTHING);
+    let evict =
+        Permission { subresource: "eviction", ..Permission::new(&["create"], Collection::PODS) };
+    let needed = [hold.rewrite.then_some(rewrite), hold.replace_pods.then_some(evict)];
+    needed.into_iter().flatten().map(|needed| Permission { if_missing, ..needed }).collect()
+}
 
 pub fn needed_permissions(
     drill: &Drill,
@@ -34,6 +46,7 @@ pub fn needed_permissions(
             Permission::for_the_hash_key().map(|needed| Permission { if_missing, ..needed }),
         );
     }
+    all.extend(drill.hold().into_iter().flat_map(hold_permissions));
     all.extend(drill.target.iter().flat_map(|target| target.permissions()));
     all.extend(drill.faults.iter().flat_map(|fault| fault.permissions(drill, platform)));
     all.extend(drill.checks.iter().flat_map(|configured| configured.check.permissions(platform)));

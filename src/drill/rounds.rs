@@ -152,9 +152,12 @@ pub fn plan_round(drill: &Drill, snapshot: &Snapshot, run: &Run, number: u64) ->
             points.get(hop_index(number, points.len())).copied().map(RollbackTrigger::Percent)
         }
     });
+    let retries = rollback_at.is_some() && drill.retries_upgrade();
     RoundPlan {
         number,
-        redo: rollback_at.is_some() && hop + 1 < drill.hops(),
+        holds: rollback_at == Some(RollbackTrigger::Percent(100)) && drill.hold().is_some(),
+        retries,
+        redo: retries || rollback_at.is_some() && hop + 1 < drill.hops(),
         faults_alone: drill.target.is_none(),
         rollback_at,
         hop,

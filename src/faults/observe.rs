@@ -18,11 +18,11 @@ pub fn observed_fault_events(
     snapshot: &Snapshot,
     target: &TargetStatus,
 ) -> Vec<FaultEvent> {
-    let leg =
-        round.last_request_leg().filter(|leg| leg.accepted().is_some() && leg.reached().is_none());
+    let leg = round.legs.last();
+    let leg = leg.filter(|leg| leg.under_way_since().is_some() && leg.completed_at().is_none());
     let updating = || target.components.iter().filter(|component| component.updating);
     let is_open = |name: &String| match leg_named(name) {
-        Some(direction) => leg.is_some_and(|leg| leg.request.direction == direction),
+        Some(role) => leg.is_some_and(|leg| leg.role() == role),
         None => updating().any(|component| is_named(&component.name, name)),
     };
     let open = fault.schedule.during.iter().any(is_open);
@@ -78,7 +78,8 @@ pub fn not_yet_seen_in_upgrade<'a>(
     target: &TargetStatus,
 ) -> Option<&'a FaultRecord> {
     let converged = round.legs.last().is_some_and(|leg| {
-        leg.as_request().is_none_or(|leg| round.is_last_leg(leg))
+        !round.is_in_hold()
+            && leg.as_request().is_none_or(|leg| round.is_last_leg(leg))
             && (leg.completed_at().is_some() || matches!(target.request, RequestStatus::Reached(_)))
     });
     round.fault_in_flight().filter(|record| {

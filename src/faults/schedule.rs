@@ -15,8 +15,8 @@ use crate::health::guard::{self, Footprint, GuardContext};
 use crate::health::hold::Hold;
 use crate::health::topology::Topology;
 use crate::journal::{
-    EtcdProblem, FaultIntent, FaultRecord, HealthProblem, Leg, NodeProblem, Round, Run,
-    ScheduledFault, VictimPod, hop_index,
+    EtcdProblem, FaultIntent, FaultRecord, HealthProblem, NodeProblem, Round, Run, ScheduledFault,
+    VictimPod, hop_index,
 };
 use crate::platforms;
 use crate::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
@@ -86,20 +86,21 @@ impl FaultScheduler<'_> {
     pub fn next_due_time(&self) -> Option<Timestamp> {
         let round = self.round;
         let settings = &self.fault.schedule;
+        let mut free = round.faults_allowed_since()?;
         if round.plan.schedule.is_some() {
-            let point = self.scheduled_entry().filter(|_| !round.faults_over)?.point;
+            let point = self.scheduled_entry()?.point;
             let reached =
                 round.progress_milestones(point.during)?.time_percent_was_reached(point.at)?;
             return Some(self.run.deadline_after(reached, point.delay_after_percent()));
         }
         let at_max = settings.max.is_some_and(|max| self.next_index() >= max);
-        if round.faults_over || round.faults.len() >= MOST_IN_A_ROUND || at_max {
+        if round.faults.len() >= MOST_IN_A_ROUND || at_max {
             return None;
         }
-        let mut free = round.legs.iter().find_map(Leg::under_way_since)?;
         if let Some(last) = self.earlier_occurrences().next_back() {
             let cooldown = self.draw_duration("cooldown", settings.cooldown);
-            free = last.end.as_ref()?.at.max(self.run.deadline_after(last.requested, cooldown));
+            free = free.max(last.end.as_ref()?.at);
+            free = free.max(self.run.deadline_after(last.requested, cooldown));
         }
         if !settings.during.is_empty() {
             free = free.max(*round.open_windows.get(&self.fault.name)?);

@@ -10,7 +10,7 @@ use crate::config::{
     As, Count, DrillSettings, DurationRange, Field, InvalidValue, KeyError, NonEmptyText,
     RangeText, Timeout, format_exact_duration, invalid, minutes, seconds_between,
 };
-use crate::journal::Direction;
+use crate::journal::PlannedLeg;
 use crate::targets::Target;
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -29,7 +29,7 @@ pub struct FaultTimingSettings {
     #[serde(default = "minutes::<20>", with = "As::<Timeout>")]
     pub recovery_timeout: Duration,
 
-    /// Starts only in the `upgrade`, in the `rollback`, or while one of these operators or workloads updates.
+    /// Starts only in the `upgrade`, `hold`, `rollback` or `retry`, or while one of these operators or workloads updates.
     #[serde(default, with = "As::<Vec<NonEmptyText>>")]
     pub during: Vec<String>,
     /// The most in a round.
@@ -73,13 +73,20 @@ impl FaultTimingSettings {
     }
 }
 
-/// The legs that this entry of `during` stands for.
-pub fn leg_named(name: &str) -> Option<Direction> {
-    match name {
-        "upgrade" => Some(Direction::Upgrade),
-        "rollback" => Some(Direction::Rollback),
-        _ => None,
-    }
+/// The leg that this entry of `during` stands for.
+pub fn leg_named(name: &str) -> Option<PlannedLeg> {
+    use PlannedLeg::{Hold, Retry, Rollback, Upgrade};
+    [Upgrade, Hold, Rollback, Retry].into_iter().find(|leg| leg.to_string() == name)
+}
+
+/// For the two legs that only the drill file can ask for.
+pub fn refuse_unplanned_leg(leg: PlannedLeg, drill: &DrillSettings) -> Result<(), InvalidValue> {
+    let key = match leg {
+        PlannedLeg::Hold if drill.hold().is_none() => "rollback.hold",
+        PlannedLeg::Retry if !drill.retries_upgrade() => "rollback.then",
+        _ => return Ok(()),
+    };
+    Err(invalid(format!("the drill plans no {leg}"), format!("add `{key}`, or remove this")))
 }
 
 fn resolve_during_entry(
@@ -94,9 +101,9 @@ fn resolve_during_entry(
     let is_workload = component.as_ref().is_ok_and(|full| full.contains('/'));
     match leg_named(&word).filter(|_| !is_workload) {
         None => component,
-        Some(Direction::Rollback) if drill.rollback_at().is_none() => {
+        Some(PlannedLeg::Rollback) if drill.rollback_at().is_none() => {
             Err(invalid("the drill plans no rollback", "add `rollback.at`, or remove this"))
         }
-        Some(_) => Ok(word),
+        Some(leg) => refuse_unplanned_leg(leg, drill).map(|()| word),
     }
 }

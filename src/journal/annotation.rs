@@ -16,7 +16,7 @@ impl LegNumber {
     pub const UPGRADE: Self = Self(1);
     /// The rollback or the withdrawal of `UPGRADE`.
     pub const REVERSAL: Self = Self(2);
-    /// After a rollback the hop is made again in full, if another hop follows.
+    /// The upgrade again, after its rollback.
     pub const RETRY: Self = Self(3);
 
     pub fn next(self) -> Self {

@@ -67,6 +67,10 @@ pub enum Event {
     FaultsBegan,
     /// That leg's time is up, or it was cut short.
     FaultsEnded,
+    /// Begins the stay on the new version.
+    HoldBegan,
+    /// Its time is up, and all that it was to do is done.
+    HoldEnded,
     /// The leg's program has a process. It starts only once this entry is stored.
     ProgramStarted { leg: LegNumber, attempt: u32, process: ProcessIdentity },
     /// The leg's program has ended, or is out of reach.

@@ -121,6 +121,8 @@ impl Round {
             Event::RollbackDue { cause } => self.set_rollback_due(at, *cause),
             Event::FaultsBegan => self.begin_faults_alone(at),
             Event::FaultsEnded => self.end_faults_alone(at),
+            Event::HoldBegan => self.begin_hold(at),
+            Event::HoldEnded => self.end_hold_leg(at),
             Event::ProgramStarted { leg, attempt, process } => {
                 if let Some(leg) = self.request_leg_mut(*leg) {
                     leg.program = Some(ProgramRun::new(*attempt, at, process));
@@ -256,6 +258,9 @@ impl Round {
     }
 
     pub(super) fn add_check_result(&mut self, at: Timestamp, check: &CheckResult) {
+        if !self.checks_of_leg.contains(&check.kind) {
+            self.checks_of_leg.push(check.kind.clone());
+        }
         if check.halts_leg() {
             self.halted = Some(at);
             self.faults_over = true;

@@ -11,9 +11,11 @@ use crate::common::time::between;
 const MAX_UNMEASURED: Duration = Duration::from_secs(5);
 
 pub(super) fn apply_fault_step(round: &mut Round, at: Timestamp, name: &str, step: &FaultEvent) {
-    // Only a retry can follow the leg that leaves the cluster where the round means it to be.
-    let last_request = round.request_legs().find(|leg| round.is_last_leg(leg));
-    let converged = last_request.and_then(|leg| leg.reached());
+    // A fault of the retry is in time until that has converged, and an earlier one until the rollback has.
+    let requested = round.faults.last().map(|fault| fault.requested);
+    let final_legs = || round.request_legs().filter(|leg| round.is_last_leg(leg));
+    let own_leg = final_legs().rfind(|leg| Some(leg.request.requested_at) <= requested);
+    let converged = own_leg.or(final_legs().next()).and_then(|leg| leg.reached());
     match (step, round.faults.last_mut()) {
         (FaultEvent::Window { open: true }, _) => {
             round.open_windows.insert(name.to_owned(), at);

@@ -28,8 +28,10 @@ impl Round {
                 RequestState::RolledOut { settle, .. } => Some(settle),
                 _ => None,
             },
-            Leg::FaultsAlone(TimedLeg { state: TimedState::Over(period), .. }) => Some(period),
-            Leg::FaultsAlone(_) => None,
+            Leg::Hold(leg) | Leg::FaultsAlone(leg) => match &mut leg.state {
+                TimedState::Over(period) => Some(period),
+                TimedState::Running => None,
+            },
         }
     }
 
@@ -40,8 +42,12 @@ impl Round {
             }
         }
         let cause = request.rollback.as_ref().map(|details| details.cause);
-        self.faults_over |=
-            request.step > LegNumber::UPGRADE && cause != Some(RollbackCause::Planned);
+        self.faults_over |= match request.step {
+            LegNumber::UPGRADE => false,
+            LegNumber::RETRY => !self.plan.retries,
+            _ => cause != Some(RollbackCause::Planned),
+        };
+        self.checks_of_leg.clear();
         self.halted = None;
         self.checks_ended = false;
         self.plan.to = request.to.clone();
@@ -72,7 +78,10 @@ impl Round {
             && let RequestState::InProgress { accepted } = *state
         {
             *state = RequestState::UpdatingPools { accepted, reached: at, pools: None };
-            self.faults_over |= self.last_request_leg().is_some_and(|leg| self.is_last_leg(leg));
+            self.faults_over |= self.last_request_leg().is_some_and(|leg| {
+                let awaits_retry = self.plan.retries && leg.request.step == LegNumber::REVERSAL;
+                self.is_last_leg(leg) && !awaits_retry
+            });
         }
     }
 
@@ -91,7 +100,8 @@ impl Round {
     }
 
     pub(super) fn set_rollback_due(&mut self, at: Timestamp, cause: RollbackCause) {
-        if let Some(Leg::Request(leg)) = self.legs.last_mut() {
+        let step = self.last_request().map(|request| request.step);
+        if let Some(leg) = step.and_then(|step| self.request_leg_mut(step)) {
             leg.rollback_due = Some(Timestamped { at, value: cause });
             self.halted = None;
             self.faults_over |= cause != RollbackCause::Planned;
@@ -113,6 +123,16 @@ impl Round {
         }
         if let Some(program) = leg.program.as_mut().filter(|program| program.attempt == attempt) {
             program.end = Some(Timestamped { at, value: end.clone() });
+        }
+    }
+
+    pub(super) fn begin_hold(&mut self, at: Timestamp) {
+        self.legs.push(Leg::Hold(TimedLeg { began: at, state: TimedState::Running }));
+    }
+
+    pub(super) fn end_hold_leg(&mut self, at: Timestamp) {
+        if let Some(Leg::Hold(leg)) = self.legs.last_mut() {
+            leg.state = TimedState::Over(SettlePeriod::new(at));
         }
     }
 

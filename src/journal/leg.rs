@@ -3,22 +3,42 @@
 use jiff::Timestamp;
 
 use super::{
-    ProgramOutcome, ProgramRun, RepeatedError, RequestAnnotation, RollbackCause, SettlePeriod,
-    Timestamped,
+    LegNumber, PlannedLeg, ProgramOutcome, ProgramRun, RepeatedError, RequestAnnotation,
+    RollbackCause, SettlePeriod, Timestamped,
 };
 
 #[derive(Debug, Clone)]
 pub enum Leg {
     /// An upgrade, a rollback, a retry, or the withdrawal of an upgrade that was refused.
     Request(Box<RequestLeg>),
+    /// The stay on the new version.
+    Hold(TimedLeg),
     FaultsAlone(TimedLeg),
 }
 
 impl Leg {
+    /// A withdrawal counts as a rollback, and so does the one that follows a retry that failed.
+    pub fn role(&self) -> PlannedLeg {
+        match self {
+            Self::Request(leg) if leg.request.step == LegNumber::UPGRADE => PlannedLeg::Upgrade,
+            Self::Request(leg) if leg.request.step == LegNumber::RETRY => PlannedLeg::Retry,
+            Self::Request(_) => PlannedLeg::Rollback,
+            Self::Hold(_) => PlannedLeg::Hold,
+            Self::FaultsAlone(_) => PlannedLeg::FaultsAlone,
+        }
+    }
+
+    pub fn began(&self) -> Timestamp {
+        match self {
+            Self::Request(leg) => leg.request.requested_at,
+            Self::Hold(leg) | Self::FaultsAlone(leg) => leg.began,
+        }
+    }
+
     pub fn as_request(&self) -> Option<&RequestLeg> {
         match self {
             Self::Request(leg) => Some(leg),
-            Self::FaultsAlone(_) => None,
+            Self::Hold(_) | Self::FaultsAlone(_) => None,
         }
     }
 
@@ -26,7 +46,7 @@ impl Leg {
     pub fn under_way_since(&self) -> Option<Timestamp> {
         match self {
             Self::Request(leg) => leg.accepted(),
-            Self::FaultsAlone(leg) => Some(leg.began),
+            Self::Hold(leg) | Self::FaultsAlone(leg) => Some(leg.began),
         }
     }
 
@@ -34,15 +54,17 @@ impl Leg {
     pub fn completed_at(&self) -> Option<Timestamp> {
         match self {
             Self::Request(leg) => leg.reached(),
-            Self::FaultsAlone(_) => self.settle_period().map(|period| period.began),
+            Self::Hold(_) | Self::FaultsAlone(_) => self.settle_period().map(|period| period.began),
         }
     }
 
     pub fn settle_period(&self) -> Option<&SettlePeriod> {
         match self {
             Self::Request(leg) => leg.settle_period(),
-            Self::FaultsAlone(TimedLeg { state: TimedState::Over(period), .. }) => Some(period),
-            Self::FaultsAlone(_) => None,
+            Self::Hold(leg) | Self::FaultsAlone(leg) => match &leg.state {
+                TimedState::Over(period) => Some(period),
+                TimedState::Running => None,
+            },
         }
     }
 }

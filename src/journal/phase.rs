@@ -12,8 +12,9 @@ pub enum Phase {
     Idle,
     Requesting,
     Upgrading,
+    Holding,
     RollingBack,
-    /// In place of those two, in a drill of faults alone.
+    /// In place of those three, in a drill of faults alone.
     InjectingFaults,
     Pools,
     #[serde(rename = "awaiting-reboot")]
@@ -30,6 +31,7 @@ impl Leg {
             (_, Some(period)) if period.settled_at().is_some() => Phase::Concluding,
             (_, Some(_)) if is_fault_in_flight => Phase::AwaitingFault,
             (_, Some(_)) => Phase::Settling,
+            (Self::Hold(_), None) => Phase::Holding,
             (Self::FaultsAlone(_), None) => Phase::InjectingFaults,
             (Self::Request(leg), None) => match leg.state {
                 RequestState::UpdatingPools { .. } => Phase::Pools,

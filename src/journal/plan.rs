@@ -99,8 +99,14 @@ pub struct RoundPlan {
     /// Whether nothing is upgraded.
     #[serde(default, skip_serializing_if = "is_default")]
     pub faults_alone: bool,
-    /// Whether the hop is made in full after its rollback, because another follows.
+    /// Whether the round stays on the new version before its rollback.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub holds: bool,
+    /// Whether the upgrade is made in full after its rollback: for `retries`, or because another hop follows.
     pub redo: bool,
+    /// Whether the drill asks for that by `then: upgrade`. Only then do faults go on in it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retries: bool,
     /// The noun for the target's components, such as `operator`, and their kind in the inventory.
     #[serde(default)]
     pub component_kind: String,
@@ -121,9 +127,26 @@ pub struct RoundPlan {
     pub lingering_faults: Vec<LingeringFault>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// In the order in which a round has them. The names are stored.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+)]
+#[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "lowercase")]
 pub enum PlannedLeg {
+    #[default]
     Upgrade,
+    Hold,
     Rollback,
     /// The upgrade again, to its end, once the rollback has settled.
     Retry,
@@ -139,10 +162,12 @@ impl RoundPlan {
 
     /// The legs that the round has if all goes as planned.
     pub fn planned_legs(&self) -> &'static [PlannedLeg] {
-        use PlannedLeg::{FaultsAlone, Retry, Rollback, Upgrade};
+        use PlannedLeg::{FaultsAlone, Hold, Retry, Rollback, Upgrade};
         match self.rollback_at {
             _ if self.faults_alone => &[FaultsAlone],
             None => &[Upgrade],
+            Some(_) if self.holds && self.redo => &[Upgrade, Hold, Rollback, Retry],
+            Some(_) if self.holds => &[Upgrade, Hold, Rollback],
             Some(_) if self.redo => &[Upgrade, Rollback, Retry],
             Some(_) => &[Upgrade, Rollback],
         }

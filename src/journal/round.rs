@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    CheckId, CheckResult, ComponentStatus, Direction, FaultOutcome, FaultRecord, History,
+    CheckId, CheckResult, ComponentStatus, Direction, Event, FaultOutcome, FaultRecord, History,
     Inventory, Leg, LegNumber, NodeState, OldAndNewPods, OutageCause, Phase, PlannedLeg,
     ProgramRun, Progress, RequestAnnotation, RequestLeg, RollbackCause, RollbackDetails,
     RollbackTrigger, RoundPlan, SettlePeriod, Timestamped, UnobservedPeriod, Verdict,
@@ -58,6 +58,8 @@ pub struct Round {
     pub checks: Vec<CheckResult>,
     /// When each check first had its worst result, by its ID.
     pub check_times: BTreeMap<String, Timestamp>,
+    /// The checks that have had a result since the latest request.
+    pub checks_of_leg: Vec<CheckId>,
     /// What each check noted before the first leg, by its ID.
     pub check_baselines: Option<Timestamped<BTreeMap<String, Vec<String>>>>,
     /// Whether the checks have given their results for the current leg.
@@ -135,7 +137,34 @@ impl Round {
 
     /// The leg that the plan has after the current one.
     pub fn next_planned_leg(&self) -> Option<PlannedLeg> {
-        self.plan.planned_legs().get(self.legs.len()).copied()
+        if self.last_request().is_some_and(|request| request.step >= LegNumber::RETRY) {
+            return None;
+        }
+        let current = self.legs.last().map(Leg::role);
+        self.plan.planned_legs().iter().copied().find(|planned| Some(*planned) > current)
+    }
+
+    pub fn is_in_hold(&self) -> bool {
+        matches!(self.legs.last(), Some(Leg::Hold(_)))
+    }
+
+    /// `None` while no fault may start. They rest while the cluster settles for the checks.
+    pub fn faults_allowed_since(&self) -> Option<Timestamp> {
+        let since = self.legs.iter().fold(None, |since: Option<Timestamp>, leg| {
+            let is_at_stop = leg.role() != PlannedLeg::Upgrade && leg.completed_at().is_some();
+            since.or(leg.under_way_since()).filter(|_| !is_at_stop)
+        });
+        since.filter(|_| !self.faults_over)
+    }
+
+    /// In a round that is judged more than once, a failure says where it was found.
+    pub fn name_the_leg(&self, event: &mut Event) {
+        if let Event::Checked(check @ CheckResult { result: Verdict::Fail, .. }) = event
+            && let Some(leg) = self.legs.last().filter(|_| self.plan.holds || self.plan.retries)
+        {
+            let when = if leg.completed_at().is_some() { "after" } else { "in" };
+            check.message = format!("{when} the {}: {}", leg.role(), check.message);
+        }
     }
 
     /// The settle period after the current leg, once that leg is over.
@@ -235,7 +264,8 @@ impl Round {
     pub fn is_cut_short(&self) -> bool {
         let due = self.request_legs().filter_map(|leg| Some(leg.rollback_due.as_ref()?.value));
         // A process that took over may know of the rollback only from the annotation.
-        let requested = self.rollback().map(|(_, facts)| facts.cause);
+        let requested =
+            self.request_legs().filter_map(|leg| Some(leg.request.rollback.as_ref()?.cause));
         !self.has_converged() || due.chain(requested).any(|cause| cause != RollbackCause::Planned)
     }
 

@@ -3,22 +3,30 @@
 use jiff::Timestamp;
 
 use super::{
-    Direction, FaultRecord, LegMilestones, LegNumber, Round, SchedulePoint, ScheduledFault,
-    values_since,
+    FaultRecord, Leg, LegMilestones, PlannedLeg, Round, SchedulePoint, ScheduledFault, values_since,
 };
 use crate::common::time::between;
 
+fn name_in_schedule(leg: &Leg) -> PlannedLeg {
+    match leg.role() {
+        PlannedLeg::FaultsAlone => PlannedLeg::Upgrade,
+        role => role,
+    }
+}
+
 impl Round {
+    /// The first leg that a schedule calls so, and when the next one began.
+    pub fn scheduled_leg(&self, during: PlannedLeg) -> Option<(&Leg, Timestamp)> {
+        let mut legs = self.legs.iter().skip_while(|leg| name_in_schedule(leg) != during);
+        Some((legs.next()?, legs.next().map_or(Timestamp::MAX, Leg::began)))
+    }
+
     /// `None` until faults may start in that leg.
-    pub fn progress_milestones(&self, direction: Direction) -> Option<LegMilestones> {
-        let mut legs = self.request_legs().skip_while(|leg| leg.request.direction != direction);
-        let began = match direction {
-            Direction::Upgrade => self.legs.first()?.under_way_since()?,
-            _ => legs.clone().next()?.request.requested_at,
-        };
-        let ended = legs.nth(1).map_or(Timestamp::MAX, |next| next.request.requested_at);
-        let start = if direction == Direction::Upgrade { 0 } else { 100 };
-        let mut leg = LegMilestones { direction, reached: vec![(began, start)] };
+    pub fn progress_milestones(&self, during: PlannedLeg) -> Option<LegMilestones> {
+        let (leg, ended) = self.scheduled_leg(during)?;
+        let began =
+            if during == PlannedLeg::Rollback { leg.began() } else { leg.under_way_since()? };
+        let mut leg = LegMilestones { leg: during, reached: vec![(began, during.first_percent())] };
         for step in values_since(&self.progress, began).take_while(|step| step.at <= ended) {
             let share = step.value.whole_percent().min(100) as u8;
             if leg.time_percent_was_reached(share).is_none() {
@@ -35,7 +43,7 @@ impl Round {
             let after_millis = u64::try_from(between(since, time).as_millis()).unwrap_or(u64::MAX);
             Some(SchedulePoint { during, at, after_millis })
         };
-        of_leg(Direction::Rollback).or_else(|| of_leg(Direction::Upgrade)).unwrap_or_default()
+        self.legs.iter().rev().map(name_in_schedule).find_map(of_leg).unwrap_or_default()
     }
 
     /// The faults that acted, or may have.
@@ -43,13 +51,12 @@ impl Round {
         self.faults.iter().filter(|fault| !fault.never_acted())
     }
 
-    /// The schedule's next fault, with its index. Those of the upgrade are passed over once that is over.
+    /// The schedule's next fault, with its index. Those of a leg that is over are passed over.
     pub fn next_scheduled_fault(&self) -> Option<(usize, &ScheduledFault)> {
         let last = self.faults.last().and_then(|fault| fault.intent.scheduled);
         let first = last.map_or(0, |index| index + 1);
-        let is_past_the_upgrade =
-            self.last_request().is_some_and(|request| request.step > LegNumber::UPGRADE);
+        let current = self.legs.last().map(name_in_schedule);
         let mut left = self.plan.schedule.as_ref()?.iter().enumerate().skip(first);
-        left.find(|(_, entry)| !is_past_the_upgrade || entry.point.during != Direction::Upgrade)
+        left.find(|(_, entry)| Some(entry.point.during) >= current)
     }
 }

@@ -6,17 +6,24 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::Direction;
+use super::PlannedLeg;
 
 /// A moment of a round that another run of the drill has too.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SchedulePoint {
     /// A drill of faults alone counts as an upgrade that stays at 0%.
-    pub during: Direction,
+    pub during: PlannedLeg,
     /// The share that is updated: risen to in the upgrade, and fallen to in the rollback.
     pub at: u8,
     pub after_millis: u64,
+}
+
+impl PlannedLeg {
+    /// The share that is updated when it begins.
+    pub fn first_percent(self) -> u8 {
+        if matches!(self, Self::Hold | Self::Rollback) { 100 } else { 0 }
+    }
 }
 
 impl SchedulePoint {
@@ -38,16 +45,16 @@ pub struct ScheduledFault {
 
 /// Each time that a leg got further than it had been, with the share that was then updated.
 pub struct LegMilestones {
-    pub direction: Direction,
+    pub leg: PlannedLeg,
     pub reached: Vec<(Timestamp, u8)>,
 }
 
 impl LegMilestones {
     /// When the leg first got as far as this share.
     pub fn time_percent_was_reached(&self, share: u8) -> Option<Timestamp> {
-        let is_as_far = |reached: u8| match self.direction {
-            Direction::Upgrade => reached >= share,
-            _ => reached <= share,
+        let is_as_far = |reached: u8| match self.leg {
+            PlannedLeg::Rollback => reached <= share,
+            _ => reached >= share,
         };
         self.reached.iter().find(|(_, reached)| is_as_far(*reached)).map(|(at, _)| *at)
     }

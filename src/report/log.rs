@@ -134,6 +134,8 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::ServerClock { ahead_seconds } => {
             debug(format!("the API server's clock is {ahead_seconds}s ahead of the run's"))
         }
+        Event::HoldBegan => info(format!("the cluster is held on {target}")),
+        Event::HoldEnded => info("the hold is over"),
         Event::FaultsBegan => info("faults may start"),
         Event::FaultsEnded => info("no more faults start"),
         Event::Requested(sent) if sent.direction == Direction::Withdrawal => {

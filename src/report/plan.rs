@@ -5,7 +5,7 @@ use super::{layout, owners, time_limit, wording};
 use crate::cluster::snapshot::Snapshot;
 use crate::common::text::{join_first, sanitize};
 use crate::common::time::{format_exact as exact, format_time};
-use crate::config::{DurationRange, OnFailure, RollbackAt, TimeWindow, program_name};
+use crate::config::{DurationRange, HoldSettings, OnFailure, RollbackAt, TimeWindow, program_name};
 use crate::drill::Drill;
 use crate::faults::{ConfiguredFault, FaultMechanism, MOST_IN_A_ROUND, VictimSelector, leg_named};
 use crate::journal::{RoundPlan, Run};
@@ -45,6 +45,21 @@ fn describe_rollback(drill: &Drill, first: &RoundPlan) -> String {
     let forced = drill.upgrades_platform() && rollback.is_none_or(|settings| settings.force);
     let forced = if forced { "; forced" } else { "" };
     format!("to {}, {}{forced}", first.from.label(), occasions.join(", or "))
+}
+
+fn describe_hold(hold: &HoldSettings) -> String {
+    let actions = [
+        hold.rewrite.then_some("EVERY OBJECT IS STORED AGAIN"),
+        hold.replace_pods.then_some("ONE POD OF EACH WORKLOAD IS EVICTED"),
+    ];
+    let actions = Vec::from_iter(actions.into_iter().flatten()).join(" and ");
+    let stay = format!("{} on the new version", exact(hold.duration));
+    if actions.is_empty() {
+        return format!("{stay}; no object is rewritten, and no pod is evicted");
+    }
+    format!(
+        "{stay}; in the drill's namespaces {actions}, which can do damage that the rollback does not undo"
+    )
 }
 
 fn describe_fault(ConfiguredFault { name, schedule, action, .. }: &ConfiguredFault) -> String {
@@ -147,7 +162,12 @@ pub fn describe_plan(
                 line += &format!(", or {} with no movement", exact(stall));
             }
             rows.push(("upgrade", line));
+            let hold = drill.hold().filter(|_| first.holds);
+            rows.extend(hold.map(|hold| ("hold", describe_hold(hold))));
             rows.push(("rollback", describe_rollback(drill, first)));
+            rows.extend(first.retries.then(|| {
+                ("then", format!("the upgrade again; the cluster STAYS on {}", first.to.label()))
+            }));
         }
     }
     match &drill.schedule {

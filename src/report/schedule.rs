@@ -7,7 +7,7 @@ use super::{summary, wording};
 use crate::common::text::sanitize;
 use crate::config::{RollbackAt, format_exact_duration};
 use crate::drill::Schedule;
-use crate::journal::{Direction, Round, Run, ScheduledFault, Verdict};
+use crate::journal::{Round, Run, ScheduledFault, Verdict};
 
 pub const SCHEDULE_FILE: &str = "schedule.yaml";
 
@@ -23,12 +23,11 @@ fn yaml_scalar(text: &str) -> String {
 pub fn fault_as_yaml(fault: &ScheduledFault, faults_alone: bool) -> String {
     let ScheduledFault { name, mode, node, point, seconds } = fault;
     let span = |seconds| format_exact_duration(&Duration::from_secs(seconds));
-    let leg = if point.during == Direction::Upgrade { "upgrade" } else { "rollback" };
     let keys = [
         ("name", Some(yaml_scalar(name))),
         ("mode", mode.as_deref().map(yaml_scalar)),
         ("node", node.as_deref().map(yaml_scalar)),
-        ("during", (!faults_alone).then(|| leg.to_owned())),
+        ("during", (!faults_alone).then(|| point.during.to_string())),
         ("at", (!faults_alone).then(|| format!("{}%", point.at))),
         ("after", Some(span(point.delay_after_percent().as_secs()))),
         ("duration", seconds.map(span)),

@@ -24,10 +24,15 @@ fn longest_round_time(drill: &Drill, plan: &RoundPlan) -> Duration {
     let sizes = pools.filter(|pool| !pool.paused).map(|pool| pool.size.max(0));
     let nodes = sizes.fold(0, i64::saturating_add);
     let whole_leg = sum([upgrade.timeout, multiply(upgrade.pool_timeout, nodes), ending]);
+    let first_leg = match drill.hold().filter(|_| plan.holds) {
+        Some(hold) if hold.replace_pods => sum([whole_leg, hold.duration, upgrade.settle_timeout]),
+        Some(hold) => whole_leg.saturating_add(hold.duration),
+        None => upgrade.timeout,
+    };
     match (drill.may_roll_back(), plan.redo) {
         (false, _) => whole_leg,
-        (true, false) => upgrade.timeout.saturating_add(whole_leg),
-        (true, true) => upgrade.timeout.saturating_add(multiply(whole_leg, 2)),
+        (true, false) => first_leg.saturating_add(whole_leg),
+        (true, true) => first_leg.saturating_add(multiply(whole_leg, 2)),
     }
 }
 

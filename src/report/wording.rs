@@ -1,5 +1,6 @@
 //! The phrases that several outputs share.
 
+use crate::journal::PlannedLeg;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -171,7 +172,16 @@ pub fn describe_rollback(round: &Round) -> String {
         sent = format!("{sent} {}", describe_rollback_cause(facts.cause));
     }
     let peak = round.peak_progress().map(|peak| format!("peak {}%", peak.percent()));
-    [planned, Some(sent), peak].into_iter().flatten().collect::<Vec<_>>().join(", ")
+    let leg = |role| round.legs.iter().find(|leg| leg.role() == role);
+    let held = leg(PlannedLeg::Hold).and_then(|hold| {
+        Some(format!("after a hold of {}", format_span(hold.began(), hold.completed_at()?)))
+    });
+    let retried = leg(PlannedLeg::Retry).map(|_| "then upgraded again".to_owned());
+    [planned, Some(sent), held, peak, retried.filter(|_| round.plan.retries)]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub fn fault_summary(fault: &FaultRecord) -> String {

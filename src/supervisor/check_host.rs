@@ -88,8 +88,11 @@ impl RoundHost for Session {
         });
     }
 
-    fn record(&self, events: Vec<Event>) {
+    fn record(&self, mut events: Vec<Event>) {
         if !events.is_empty() {
+            self.with_live_round(Box::new(|live| {
+                events.iter_mut().for_each(|event| live.round.name_the_leg(event))
+            }));
             Session::record(self, events);
         }
     }

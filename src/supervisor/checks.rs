@@ -9,7 +9,7 @@ use futures::future::join_all;
 use super::api_loss::API_IS_LOST;
 use super::session::{Session, SessionState};
 use crate::checks::{
-    Baseline, ConfiguredCheck, Observer, PreflightView, listed_result, not_checked,
+    Baseline, ConfiguredCheck, Observer, PreflightView, RoundHost, listed_result, not_checked,
 };
 use crate::drill::Drill;
 use crate::journal::{Event, Round, Verdict};
@@ -133,7 +133,7 @@ impl CheckObservers {
             })
         });
         events.push(Event::ChecksEnded);
-        session.record(events);
+        RoundHost::record(session, events);
     }
 
     pub async fn observe_during_rounds(self: Arc<Self>, session: Arc<Session>) {

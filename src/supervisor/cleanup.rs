@@ -64,8 +64,8 @@ fn objects_of_checks<'a>(kinds: impl Iterator<Item = &'a CheckKind>) -> Vec<Coll
 }
 
 fn keeps_its_upgrade(round: &Round) -> bool {
-    let turned_back = round.request_legs().any(|leg| leg.rollback_due.is_some());
-    round.plan.rollback_at.is_none() && round.rollback().is_none() && !turned_back
+    let Some(leg) = round.last_request_leg() else { return round.plan.rollback_at.is_none() };
+    round.is_last_leg(leg) && leg.request.rollback.is_none() && leg.rollback_due.is_none()
 }
 
 impl CleanupScope {

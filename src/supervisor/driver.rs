@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::checks::CheckObservers;
 use super::request_writer::RequestWriter;
 use super::session::{Session, SessionState};
-use super::{RunContext, cleanup, output, program_loop, render};
+use super::{RunContext, cleanup, hold, output, program_loop, render};
 use crate::cluster::snapshot::SourcePurpose;
 use crate::drill::rounds::{self, NextRound};
 use crate::drill::step::{BetweenRoundsInputs, Step, StepInputs};
@@ -127,6 +127,15 @@ impl DrillDriver {
                 () = self.until_rollback_is_due(session) => {}
                 () = checks.observe_at_stop(session) => {}
             },
+            Step::UseNewVersion(action) => {
+                let is_over =
+                    |state: &SessionState| self.next_step(session, state) != Some(step.clone());
+                tokio::select! {
+                    biased;
+                    () = session.wait_until(is_over) => {}
+                    () = hold::carry_out(session, action) => {}
+                }
+            }
             Step::Reset => {}
             Step::Render => render::render_next_round(session).await,
             Step::Begin(_) | Step::BeginInJournal(_)

@@ -181,8 +181,9 @@ impl FaultStarter<'_> {
         self.require_lease().map_err(|hold| hold.to_string())?;
         self.session.read(|state| {
             let schedule = self.session.fault_schedule(self.fault, state);
-            let schedule = schedule
-                .filter(|schedule| !schedule.round.faults_over && !self.token.is_cancelled());
+            let schedule = schedule.filter(|schedule| {
+                schedule.round.faults_allowed_since().is_some() && !self.token.is_cancelled()
+            });
             let schedule = schedule.ok_or("no more faults are to start")?;
             let safe = schedule.check_still_safe(&state.snapshot, &approved.intent);
             safe.map_err(|hold| hold.to_string())?;

@@ -23,6 +23,7 @@ mod fault_stop;
 mod field_ownership;
 mod held_lease;
 mod helper_program;
+mod hold;
 mod leader;
 mod lease_renewal;
 mod node_leases;

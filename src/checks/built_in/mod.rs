@@ -41,7 +41,8 @@ pub static JUDGES: &[fn(JudgeInputs) -> Vec<CheckResult>] = &[
 /// The IDs that these checks and the steps of a drill use, and that a listed check therefore may not.
 #[rustfmt::skip]
 pub const RESERVED_IDS: &[&str] = &[
-    "accepted", "access", "audit", "completed", "fit-for-round", "not-aborted", "not-cut-short", "pools",
+    "accepted", "access", "audit", "completed", "fit-for-round", "not-aborted", "not-cut-short",
+    "objects-are-rewritten", "pods-are-replaced", "pools",
     "preflight", "release-left-clean", "reset", "rollback-point", "rollback-unaided", "schedule-followed",
     "settled", "state-kept", "target-kept", "timely", "undone",
 ];

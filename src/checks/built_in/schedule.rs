@@ -2,9 +2,7 @@
 
 use super::JudgeInputs;
 use crate::common::time::{after, format_duration};
-use crate::journal::{
-    CheckId, CheckResult, Direction, FaultOutcome, Leg, Round, ScheduledFault, Verdict,
-};
+use crate::journal::{CheckId, CheckResult, FaultOutcome, Round, ScheduledFault, Verdict};
 
 pub fn judge(JudgeInputs { round, .. }: JudgeInputs) -> Vec<CheckResult> {
     let Some(schedule) = round.plan.schedule.as_ref().filter(|_| round.got_under_way()) else {
@@ -32,10 +30,10 @@ pub fn judge(JudgeInputs { round, .. }: JudgeInputs) -> Vec<CheckResult> {
 }
 
 fn why_it_never_started(round: &Round, ScheduledFault { point, .. }: &ScheduledFault) -> String {
-    let leg = match point.during {
-        _ if round.plan.faults_alone => "`duration`",
-        Direction::Upgrade => "the upgrade",
-        _ => "the rollback",
+    let leg = if round.plan.faults_alone {
+        "`duration`".to_owned()
+    } else {
+        format!("the {}", point.during)
     };
     let Some(milestones) = round.progress_milestones(point.during) else {
         return format!("{leg} never began");
@@ -44,9 +42,8 @@ fn why_it_never_started(round: &Round, ScheduledFault { point, .. }: &ScheduledF
         let furthest = milestones.reached.last().map_or(0, |(_, share)| *share);
         return format!("{leg} got only to {furthest}%, and not to {}%", point.at);
     };
-    let index = usize::from(point.during != Direction::Upgrade);
-    let next_request = round.request_legs().nth(index + 1).map(|next| next.request.requested_at);
-    let over = round.legs.get(index).and_then(Leg::completed_at).or(next_request);
+    let over =
+        round.scheduled_leg(point.during).map(|(leg, next)| leg.completed_at().unwrap_or(next));
     let over = over.unwrap_or(jiff::Timestamp::MAX);
     let due = after(reached, point.delay_after_percent());
     if due >= over {

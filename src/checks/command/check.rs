@@ -21,10 +21,11 @@ pub static KIND: CheckKind =
 pub enum RunMoment {
     Before,
     During,
+    Upgraded,
     After,
 }
 
-const MOMENTS: [&str; 3] = ["before", "during", "after"];
+const MOMENTS: [&str; 4] = ["before", "during", "upgraded", "after"];
 
 text_value!(MomentText: RunMoment, parse_moment, Clone::clone, choice_schema(&MOMENTS));
 
@@ -32,6 +33,7 @@ fn parse_moment(text: &str) -> Result<RunMoment, InvalidValue> {
     Ok(match parse_choice(text, &MOMENTS)? {
         "before" => RunMoment::Before,
         "during" => RunMoment::During,
+        "upgraded" => RunMoment::Upgraded,
         _ => RunMoment::After,
     })
 }
@@ -45,7 +47,7 @@ pub struct CommandCheck {
     /// The program and its arguments.
     #[serde(with = "As::<CommandValueType>")]
     pub run: Vec<String>,
-    /// Any of before, during and after.
+    /// Any of before, during, upgraded and after.
     #[serde(default = "before_and_after", with = "As::<Vec<MomentText>>")]
     when: Vec<RunMoment>,
     /// The pause between runs during the upgrade.
@@ -81,11 +83,17 @@ pub struct CommandObserver {
 }
 
 impl Check for CommandCheck {
-    fn validate(&self, entry: &Field, _: &DrillSettings) -> Result<(), KeyError> {
+    fn validate(&self, entry: &Field, settings: &DrillSettings) -> Result<(), KeyError> {
         let refuse = |key, cause, fix| Err(entry.key(key).refuse(cause, fix));
         let runs_around = self.runs_at(RunMoment::Before) && self.runs_at(RunMoment::After);
-        if !self.runs_at(RunMoment::During) && !self.runs_at(RunMoment::After) {
+        let stays_upgraded = settings.rollback_at().is_none() && settings.duration.is_none()
+            || settings.hold().is_some()
+            || settings.retries_upgrade();
+        if self.when.iter().all(|moment| *moment == RunMoment::Before) {
             refuse("when", "it would judge nothing", "add `during` or `after`")
+        } else if self.runs_at(RunMoment::Upgraded) && !stays_upgraded {
+            let fix = "add `rollback.hold` or `rollback.then`, or remove `upgraded`";
+            refuse("when", "the drill never settles on a new version", fix)
         } else if self.same_output && !runs_around {
             let fix = "put `before` and `after` in `when`";
             refuse("sameOutput", "there is nothing to compare", fix)

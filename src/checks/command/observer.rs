@@ -5,7 +5,9 @@ use tokio::time::sleep;
 
 use super::check::{CommandCheck, CommandObserver, RunMoment};
 use super::judge::CheckOutput;
-use crate::checks::{Baseline, Observer, PreflightView, RoundHost, UserTools, listed_result};
+use crate::checks::{
+    Baseline, LiveRound, Observer, PreflightView, RoundHost, UserTools, listed_result,
+};
 use crate::common::redact::keyed_hash;
 use crate::config::program_name;
 use crate::journal::{Event, ProgramOutcome, Verdict};
@@ -82,6 +84,22 @@ impl Observer for CommandObserver {
 
     async fn at_stop(&self, host: &dyn RoundHost, baseline: &[String]) -> Vec<Event> {
         let id = &self.check.name;
+        let stop = host.read(|LiveRound { round, .. }| {
+            (round.is_in_hold(), round.has_settled() && round.is_last_leg_an_upgrade())
+        });
+        let (is_in_hold, is_upgraded) = stop.unwrap_or_default();
+        let runs_after = self.check.runs_at(RunMoment::After) && !is_in_hold;
+        let mut events = Vec::new();
+        if is_upgraded && self.check.runs_at(RunMoment::Upgraded) && !runs_after {
+            let (result, message) = match self.run_once(&*host.tools()).await {
+                Ok(_) => (Verdict::Pass, "it succeeded on the new version".to_owned()),
+                Err((result, why)) => (result, format!("{id}, on the new version: {why}")),
+            };
+            events.push(Event::Checked(listed_result(id, result, message)));
+        }
+        if is_in_hold || !runs_after && !self.check.runs_at(RunMoment::During) {
+            return events;
+        }
         let result = match self.run_if_due(host, RunMoment::After).await {
             Ok(after) => host.read(|live| {
                 self.check.judge(live.round, baseline, self.printed_before.lock().as_deref(), after)
@@ -90,6 +108,7 @@ impl Observer for CommandObserver {
                 Some(listed_result(id, result, format!("{id}, afterwards: {why}")))
             }
         };
-        Vec::from_iter(result.map(Event::Checked))
+        events.extend(result.map(Event::Checked));
+        events
     }
 }

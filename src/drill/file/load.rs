@@ -115,14 +115,7 @@ fn read_drill(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
         *name = target.resolve_component_name(name).map_err(|invalid| field.locate(invalid))?;
     }
     let faults = faults::read_faults(root, &settings, target.as_deref(), &SCHEMA)?;
-    let returns =
-        settings.rollback_at().is_some() || target.as_ref().is_none_or(|target| target.hops() > 1);
-    if settings.repeat.is_some() && !returns {
-        let fix =
-            "add `rollback.at` (100% rolls back after completion), or list targets that lead back";
-        let cause = "the drill never returns to its start, so it cannot repeat";
-        return Err(root.key("repeat").refuse(cause, fix));
-    }
+    refuse_repeat_without_return(root, &settings, target.as_deref())?;
     let skipped_checks = checks::read_skipped_kinds(root)?;
     let checks = checks::read_checks(root, &settings, &skipped_checks, &SCHEMA)?;
     let can_breach = settings.probes.iter().any(|probe| probe.budget.is_some())
@@ -148,6 +141,29 @@ fn read_drill(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
         folder: folder.to_owned(),
         schedule: None,
     })
+}
+
+fn refuse_repeat_without_return(
+    root: &Field,
+    settings: &DrillSettings,
+    target: Option<&dyn Target>,
+) -> Result<(), KeyError> {
+    // Whether a list of targets leads back is known only in the preflight.
+    if settings.repeat.is_none() || target.is_none_or(|target| target.hops() > 1) {
+        return Ok(());
+    }
+    if settings.retries_upgrade() {
+        let cause =
+            "the round would end on the new version, so `repeat` could not return to its start";
+        return Err(root.key("rollback").key("then").refuse(cause, "remove `then` or `repeat`"));
+    }
+    if settings.rollback_at().is_none() {
+        let fix =
+            "add `rollback.at` (100% rolls back after completion), or list targets that lead back";
+        let cause = "the drill never returns to its start, so it cannot repeat";
+        return Err(root.key("repeat").refuse(cause, fix));
+    }
+    Ok(())
 }
 
 fn refuse_keys_of_other_targets(upgrade: &Field, chosen: &TargetKind) -> Result<(), KeyError> {

@@ -14,8 +14,10 @@ use crate::config::{
     text_schema, text_value,
 };
 use crate::drill::{Drill, Schedule};
-use crate::faults::{ConfiguredFault, MOST_IN_A_ROUND, check_fault_duration, reboot};
-use crate::journal::{Direction, SchedulePoint, ScheduledFault};
+use crate::faults::{
+    ConfiguredFault, MOST_IN_A_ROUND, check_fault_duration, reboot, refuse_unplanned_leg,
+};
+use crate::journal::{PlannedLeg, SchedulePoint, ScheduledFault};
 
 #[derive(Deserialize, JsonSchema)]
 struct ScheduleFile {
@@ -55,7 +57,9 @@ struct ScheduleFileEntry {
 #[serde(rename_all = "lowercase")]
 enum ScheduleFileLeg {
     Upgrade,
+    Hold,
     Rollback,
+    Retry,
 }
 
 text_value!(Share: u8, parse_progress_percent, Clone::clone, text_schema());
@@ -102,12 +106,13 @@ fn read_schedule(root: &Field, drill: &mut Drill) -> Result<Schedule, KeyError> 
     let mut faults: Vec<ScheduledFault> = Vec::new();
     for (entry, field) in file.faults.into_iter().zip(list.items().unwrap_or_default()) {
         let point = read_schedule_point(&entry, &field, drill, rolls_back)?;
-        if point.during == Direction::Upgrade
-            && faults.last().is_some_and(|before| before.point.during != point.during)
+        if let Some(later) =
+            faults.last().map(|before| before.point.during).filter(|leg| *leg > point.during)
         {
-            let cause =
-                "faults start in the order of the list, and the one before is in the rollback";
-            let fix = "move it up, or write `during: rollback`";
+            let cause = format!(
+                "faults start in the order of the list, and the one before is in the {later}"
+            );
+            let fix = format!("move it up, or write `during: {later}`");
             return Err(field.key("during").refuse(cause, fix));
         }
         faults.push(ScheduledFault { point, ..read_fault_entry(entry, &field, drill)? });
@@ -130,6 +135,9 @@ fn read_rollback_point(
     }
     let field = field.key("at");
     match at {
+        _ if drill.hold().is_some() && at != RollbackAt::Percent(100) => {
+            Err(field.refuse("the drill holds the completed upgrade", "write 100%"))
+        }
         RollbackAt::Percent(_) => Ok(at),
         RollbackAt::Component(name) => target
             .resolve_component_name(&name)
@@ -152,16 +160,19 @@ fn read_schedule_point(
         return Err(stray
             .refuse("a drill of faults alone has no upgrade", "remove it, and give only `after`"));
     }
-    let (during, start) = match entry.during {
+    let during = match entry.during {
         Some(ScheduleFileLeg::Rollback) if !rolls_back => {
             let cause = "neither the schedule nor the drill has a rollback";
             return Err(field.key("during").refuse(cause, "add `rollback: {at: 50%}`"));
         }
-        Some(ScheduleFileLeg::Rollback) => (Direction::Rollback, 100),
-        Some(ScheduleFileLeg::Upgrade) | None => (Direction::Upgrade, 0),
+        Some(ScheduleFileLeg::Rollback) => PlannedLeg::Rollback,
+        Some(ScheduleFileLeg::Hold) => PlannedLeg::Hold,
+        Some(ScheduleFileLeg::Retry) => PlannedLeg::Retry,
+        Some(ScheduleFileLeg::Upgrade) | None => PlannedLeg::Upgrade,
     };
+    refuse_unplanned_leg(during, drill).map_err(|invalid| field.key("during").locate(invalid))?;
     let after_millis = u64::try_from(entry.after.as_millis()).unwrap_or(u64::MAX);
-    Ok(SchedulePoint { during, at: entry.at.unwrap_or(start), after_millis })
+    Ok(SchedulePoint { during, at: entry.at.unwrap_or(during.first_percent()), after_millis })
 }
 
 fn find_or_add(name: &str, field: &Field, drill: &mut Drill) -> Result<ConfiguredFault, KeyError> {

@@ -201,6 +201,7 @@ fn add_leg_events(
             }
             _ => return,
         },
+        Phase::Holding => "the hold to end".to_owned(),
         Phase::InjectingFaults => "`duration` to pass".to_owned(),
         Phase::AwaitingFault => "the outcome of the last fault".to_owned(),
         Phase::Settling if round.plan.inventory.is_none() => return,

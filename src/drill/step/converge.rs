@@ -9,7 +9,8 @@ use crate::common::time::{between, format_duration, format_time};
 use crate::config::API_PROBE_NEW;
 use crate::drill::stall;
 use crate::journal::{
-    CheckId, CheckResult, Direction, Event, RequestLeg, RequestState, Timestamped, Verdict,
+    CheckId, CheckResult, Direction, Event, Leg, LegNumber, PlannedLeg, RequestLeg, RequestState,
+    Timestamped, Verdict,
 };
 use crate::targets::RequestStatus;
 
@@ -19,6 +20,9 @@ const WATCH_CATCH_UP: Duration = Duration::from_secs(15);
 impl StepInputs<'_> {
     pub(super) fn describe_goal(&self, leg: &RequestLeg) -> String {
         match leg.request.direction {
+            _ if leg.request.step == LegNumber::RETRY && self.round.plan.retries => {
+                format!("the second upgrade to {}", self.status.to.label())
+            }
             Direction::Upgrade => format!("the upgrade to {}", self.status.to.label()),
             _ => format!("the rollback to {}", leg.request.from.label()),
         }
@@ -109,6 +113,9 @@ impl StepInputs<'_> {
             RequestState::UpdatingPools { reached, pools, .. } => {
                 self.await_pools(*reached, *pools)
             }
+            _ if let Some(Leg::Hold(hold)) = self.round.legs.last() => self.step_for_hold(hold),
+            // The hold has a settle period of its own.
+            _ if self.round.next_planned_leg() == Some(PlannedLeg::Hold) => self.begin_next_leg(),
             RequestState::RolledOut { settle, .. } => {
                 self.step_for_settle_period(settle, &self.describe_goal(leg))
             }

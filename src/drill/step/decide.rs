@@ -49,16 +49,18 @@ impl StepInputs<'_> {
             _ => self.status.interference.as_ref(),
         };
         let is_running = round.halted.is_none() && !round.was_interfered_with();
-        match (round.legs.last(), interference) {
-            (Some(Leg::Request(leg)), _) if leg.request.direction == Direction::Withdrawal => {
+        match (round.last_request_leg(), interference) {
+            (Some(leg), _) if leg.request.direction == Direction::Withdrawal => {
                 self.conclude_withdrawal(leg)
             }
-            (Some(Leg::Request(leg)), _) if is_running && self.is_snapshot_before_request(leg) => {
+            (Some(leg), _) if is_running && self.is_snapshot_before_request(leg) => {
                 self.await_request_in_snapshot(leg)
             }
             (_, Some(change)) if is_running => self.fail(CheckId::TargetKept, change),
-            (Some(Leg::Request(leg)), _) => self.step_for_request_leg(leg),
-            (Some(Leg::FaultsAlone(leg)), _) => self.step_for_faults_alone(leg),
+            (Some(leg), _) => self.step_for_request_leg(leg),
+            (None, _) if let Some(Leg::FaultsAlone(leg)) = round.legs.last() => {
+                self.step_for_faults_alone(leg)
+            }
             (None, _) if round.halted.is_some() => self.conclude_round(),
             (None, _) if let Some(aborted) = round.aborted => {
                 self.await_unanswered_request(aborted)
@@ -75,11 +77,16 @@ impl StepInputs<'_> {
             Some(PlannedLeg::FaultsAlone) => {
                 self.step_or_write_timeout(Step::BeginInJournal(Event::FaultsBegan))
             }
-            // The checks see the cluster as the rollback left it, and again after the retry.
-            Some(PlannedLeg::Retry) if !self.round.is_cut_short() && !self.run.aborted => {
-                self.end_checks_if_due().unwrap_or_else(|| self.request_upgrade(LegNumber::RETRY))
+            Some(PlannedLeg::Hold) => Step::Record(vec![Event::HoldBegan]),
+            Some(PlannedLeg::Rollback) if self.round.is_in_hold() => {
+                self.end_checks_if_due().unwrap_or_else(|| self.roll_back_after_hold())
             }
-            // A rollback waits for no leg to end, so `due_rollback_cause` begins it.
+            // The checks see the cluster as the rollback left it, and again after the retry.
+            Some(PlannedLeg::Retry) if !self.round.is_cut_short() && !self.run.aborted => self
+                .await_and_judge_programs()
+                .or_else(|| self.end_checks_if_due())
+                .unwrap_or_else(|| self.request_upgrade(LegNumber::RETRY)),
+            // Any other rollback waits for no leg to end, so `due_rollback_cause` begins it.
             Some(PlannedLeg::Rollback | PlannedLeg::Retry) | None => self.conclude_round(),
         }
     }
@@ -214,6 +221,7 @@ impl StepInputs<'_> {
         let status = self.status;
         match &self.round.plan.rollback_at {
             None => false,
+            Some(_) if self.round.plan.holds => false,
             Some(_) if matches!(status.request, RequestStatus::Reached(_)) => true,
             Some(RollbackTrigger::Percent(100..)) => false,
             Some(RollbackTrigger::Percent(percent)) => status

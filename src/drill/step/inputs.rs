@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::HoldAction;
 use crate::cluster::effect::Write;
 use crate::cluster::snapshot::Snapshot;
 use crate::drill::Drill;
@@ -26,6 +27,8 @@ pub enum Step {
     BeginChecks,
     /// Have them look again, and give their results.
     EndChecks,
+    /// It needs the lease, and is given up as soon as another step is due.
+    UseNewVersion(HoldAction),
     /// Leave the cluster to `reset`.
     Reset,
     /// Read every source anew.
@@ -77,7 +80,9 @@ impl StepInputs<'_> {
         result: Verdict,
         message: impl AsRef<str>,
     ) -> Event {
-        Event::Checked(self.drill.check_result(id, result, message))
+        let mut event = Event::Checked(self.drill.check_result(id, result, message));
+        self.round.name_the_leg(&mut event);
+        event
     }
 
     pub(super) fn fail(&self, id: CheckId, message: impl AsRef<str>) -> Step {

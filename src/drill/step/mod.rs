@@ -10,10 +10,13 @@ mod decide;
 mod faults_alone;
 mod give_up;
 mod help;
+mod hold;
+mod hold_action;
 mod inputs;
 mod program;
 mod request;
 mod settle;
 
 pub use self::between_rounds::*;
+pub use self::hold_action::HoldAction;
 pub use self::inputs::*;

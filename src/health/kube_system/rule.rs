@@ -211,7 +211,7 @@ pub fn why_unsettled(snapshot: &Snapshot, inventory: &Inventory, end: Timestamp)
 /// A DaemonSet's controller wants no pod on a node that a selector or a taint now excludes, and says
 /// that all is well. An upgrade may mean that, and a rollback may not leave it so.
 pub fn describe_shrunk_daemon_set(snapshot: &Snapshot, round: &Round) -> Option<String> {
-    let inventory = round.rollback().and(round.plan.inventory.as_ref())?;
+    let inventory = round.plan.inventory.as_ref().filter(|_| round.is_going_back())?;
     let system = inventory.kube_system.as_ref()?;
     let excused = nodes::count_changed_or_unwell(snapshot, inventory.all_nodes.as_ref()?);
     let mut daemon_sets = running_judged_components(snapshot, inventory)

@@ -113,6 +113,7 @@ impl TimelineBuilder<'_> {
         let bars = lasting.map(|(phase, end)| {
             let (kind, title) = match phase.value {
                 Phase::Upgrading => ("upgrading", format!("upgrading to {to}")),
+                Phase::Holding => ("upgrading", format!("held on {to}")),
                 Phase::RollingBack => ("rolling-back", format!("rolling back to {from}")),
                 other => ("phase", other.to_string()),
             };

@@ -50,6 +50,8 @@ impl Call {
             (&Method::GET, true) if matches!(query.watch.as_str(), "true" | "1") => Verb::Watch,
             (&Method::GET, true) => Verb::List,
             (&Method::GET, false) => Verb::Get,
+            // The model has no disruption budget that an eviction could break.
+            (&Method::POST, false) if subresource == "eviction" => Verb::Delete,
             (&Method::POST, unnamed) if unnamed || subresource == "binding" => Verb::Create,
             (&Method::PUT, false) => Verb::Update,
             (&Method::PATCH, false) => Verb::Patch,
@@ -95,7 +97,7 @@ fn parse_path(path: &str) -> Option<(Kind, Key, &str)> {
     let kind = Kind::all().find(served)?;
     let known = match subresource {
         "status" => kind.has_status(),
-        "binding" => kind == Kind::Pod,
+        "binding" | "eviction" => kind == Kind::Pod,
         other => other.is_empty(),
     };
     let scoped = kind.is_namespaced() || namespace.is_empty();

@@ -110,7 +110,8 @@ pub fn bind_pod(store: &mut Store, call: &Call) -> CallResult {
 
 pub fn delete(store: &mut Store, kind: Kind, call: &Call) -> CallResult {
     let entry = find_or_404(store, kind, call)?;
-    check_preconditions(kind, &entry.object, &call.body["preconditions"])?;
+    let options = call.body.get("deleteOptions").unwrap_or(&call.body);
+    check_preconditions(kind, &entry.object, &options["preconditions"])?;
     let usual = entry.object["spec"]["terminationGracePeriodSeconds"].as_i64();
     let grace = call.body["gracePeriodSeconds"].as_i64().or(usual).unwrap_or(30);
     let finished = matches!(entry.object["status"]["phase"].text(), "Succeeded" | "Failed");

@@ -17,7 +17,7 @@ use super::state::highest_own_revision;
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, ObjectReference};
 use crate::common::text::join_first;
-use crate::journal::{CheckId, CheckResult, Event, ProgramOutcome, Round, Verdict};
+use crate::journal::{CheckId, CheckResult, Event, LegNumber, ProgramOutcome, Round, Verdict};
 use crate::targets::{ProgramRecords, RecordWrites, RecordsAsRead};
 
 fn clean_release_check_id() -> CheckId {
@@ -43,6 +43,8 @@ struct RoundRevisions<'a> {
     first: Option<Revision<'a>>,
     /// The upgrade comes first, and the tries of the rollback follow.
     own: Vec<Revision<'a>>,
+    /// Whether a rollback that succeeded and a second upgrade are among them.
+    has_retry: bool,
 }
 
 /// The objects of the release before the upgrade, and after it.
@@ -61,7 +63,11 @@ impl<'a> RoundRevisions<'a> {
         own.sort_by_key(|revision| revision.number);
         match own.last().filter(|latest| latest.number > highest_own_revision(round)) {
             Some(latest) => Err(format!("someone else made revision {}", latest.number)),
-            None => Ok(Self { helm, first, own }),
+            None => {
+                let has_retry =
+                    round.last_request().is_some_and(|request| request.step >= LegNumber::RETRY);
+                Ok(Self { helm, first, own, has_retry })
+            }
         }
     }
 
@@ -107,7 +113,7 @@ impl<'a> RoundRevisions<'a> {
             name: revision.metadata_field("name"),
             uid: revision.metadata_field("uid"),
         };
-        failed.iter().map(delete).collect()
+        failed.iter().filter(|_| !self.has_retry).map(delete).collect()
     }
 
     /// A revision that is left pending makes Helm refuse every later upgrade.
@@ -238,6 +244,6 @@ impl ProgramRecords for HelmSettings {
     }
 
     fn is_reviewed(&self, round: &Round) -> bool {
-        round.check(&clean_release_check_id()).is_some()
+        round.checks_of_leg.contains(&clean_release_check_id())
     }
 }

@@ -27,7 +27,8 @@ fn to_strings<const N: usize>(words: [&str; N]) -> Vec<String> {
 
 /// Helm 4 applies on the server, which refuses to take a field from another manager, such as an autoscaler.
 pub fn has_rollback_conflict(round: &Round) -> bool {
-    let failure = round.rollback().and_then(|(leg, _)| leg.program_failure.as_ref());
+    let leg = round.last_request_leg().filter(|_| round.is_going_back());
+    let failure = leg.and_then(|leg| leg.program_failure.as_ref());
     let signs = ["conflict occurred while applying", "Apply failed with"];
     failure.is_some_and(|failure| signs.iter().any(|sign| failure.value.contains(sign)))
 }

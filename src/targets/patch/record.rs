@@ -10,8 +10,8 @@ use super::owners::our_fields;
 use super::{PatchedObject, is_ours};
 use crate::cluster::objects::{FIELD_MANAGER, parse_resource_version};
 use crate::journal::{
-    CheckId, CheckResult, Direction, FORMAT, Progress, RequestAnnotation, RollbackDetails, Round,
-    TargetState, Verdict,
+    CheckId, CheckResult, Direction, FORMAT, LegNumber, PlannedLeg, Progress, RequestAnnotation,
+    RollbackDetails, Round, TargetState, Verdict,
 };
 
 /// The server drops a manager that owns nothing, as after a patch that only removes fields, or once
@@ -147,5 +147,17 @@ pub fn due_rollback_request(round: &Round, now: Timestamp) -> Option<RequestAnno
         target_state: TargetState::default(),
         rollback: Some(details),
         ..leg.request.clone()
+    })
+}
+
+/// The same for the retry, once the rollback has been judged.
+pub fn due_retry_request(round: &Round, now: Timestamp) -> Option<RequestAnnotation> {
+    let upgrade = &round.request_legs().next()?.request;
+    let is_due = round.checks_ended && round.next_planned_leg() == Some(PlannedLeg::Retry);
+    is_due.then(|| RequestAnnotation {
+        step: LegNumber::RETRY,
+        requested_at: now,
+        generation: None,
+        ..upgrade.clone()
     })
 }

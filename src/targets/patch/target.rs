@@ -135,6 +135,10 @@ impl PatchTarget {
             return (same_object && state.shows_upgrade()).then_some(upgrade);
         };
         let state = self.compare_with_patch(snapshot, round, &leg.request)?;
+        if round.is_going_back() {
+            let shows = !state.object.has_managed_fields() && state.shows_upgrade();
+            return record::due_retry_request(round, snapshot.now).filter(|_| shows);
+        }
         let shows = !state.object.has_managed_fields() && state.shows_rollback(&leg.request);
         record::due_rollback_request(round, snapshot.now).filter(|_| shows)
     }
@@ -338,7 +342,7 @@ impl Target for PatchTarget {
             return status;
         };
         self.judge_patched_paths(state, request, &mut status);
-        if request.step < latest.step {
+        if request.step < latest.step && round.is_going_back() {
             status.remaining_rollback = self.start_write(settings, snapshot, round, latest.clone());
         } else if upgrading && OldValues::from_snapshot(snapshot).is_none() {
             // Someone has deleted the Secret, and a process that resumes the run will need it.
@@ -356,9 +360,12 @@ impl Target for PatchTarget {
         request: RequestAnnotation,
     ) -> Option<Write> {
         if round.last_request_leg().is_some() {
-            let upgrade = self.request_or_takeover(snapshot, round).ok()?;
-            let state = self.compare_with_patch(snapshot, round, upgrade)?;
-            let body = state.rollback_patch(upgrade);
+            let in_place = self.request_or_takeover(snapshot, round).ok()?;
+            let state = self.compare_with_patch(snapshot, round, in_place)?;
+            let body = match request.direction {
+                Direction::Upgrade => self.change.merge.clone(),
+                _ => state.rollback_patch(in_place),
+            };
             return Some(self.patch_with_record(state.object, body, &request));
         }
         let object = self.object(snapshot)?;

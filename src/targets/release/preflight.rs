@@ -205,7 +205,7 @@ fn check_later_hops(
             found.refuse(describe_unverifiable_image(&hop.to_string()));
         }
     }
-    let rolls_back = drill.rollback_at().is_some();
+    let rolls_back = drill.rollback_at().is_some() && !drill.retries_upgrade();
     let start = &version.status.desired;
     if drill.repeat.is_some()
         && let Some(end) = hops.iter().rev().nth(usize::from(rolls_back))
