@@ -1,5 +1,6 @@
 //! What a kind of check has to tell the drill.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -25,6 +26,8 @@ pub struct CheckKind {
     pub asks_outside_the_cluster: bool,
     /// The objects that it creates. The clean-up deletes all that these collections match.
     pub owned_objects: fn() -> Vec<Collection>,
+    /// A namespace that it fills before the round, and whose objects the other checks judge too.
+    pub namespace: Option<&'static str>,
     pub read: fn(&Field) -> Result<Arc<dyn Check>, KeyError>,
     pub schema: fn() -> Value,
 }
@@ -37,6 +40,7 @@ impl CheckKind {
             default: None,
             asks_outside_the_cluster: false,
             owned_objects: Vec::new,
+            namespace: None,
             read: |entry| Ok(Arc::new(entry.read::<T>()?)),
             schema: schema_of::<T>,
         }
@@ -54,6 +58,11 @@ impl CheckKind {
 pub trait Check: KindSettings {
     /// Applies the rules that span keys.
     fn validate(&self, _entry: &Field, _settings: &DrillSettings) -> Result<(), KeyError> {
+        Ok(())
+    }
+
+    /// Reads the files that its keys name. `folder` is the drill file's.
+    fn read_files(&self, _entry: &Field, _folder: &Path) -> Result<(), KeyError> {
         Ok(())
     }
 

@@ -5,6 +5,7 @@
 pub mod audit;
 pub mod available;
 pub mod built_in;
+mod canaries;
 mod check;
 mod command;
 pub mod consistency;
@@ -30,6 +31,7 @@ pub static CHECKS: &[&CheckKind] = &[
     &restored::KIND,
     &writable::KIND,
     &undisturbed::KIND,
+    &canaries::KIND,
     &available::KIND,
     &command::KIND,
     &prometheus::PROMQL,

@@ -11,6 +11,7 @@ use super::drill_args::DrillArgs;
 use super::init::InitArgs;
 use super::lab::LabCommand;
 use super::openshift_tests::CiJobArgs;
+use super::rehearse::RehearseArgs;
 use super::report::ReportArgs;
 use super::shrink::ShrinkArgs;
 use super::status::StatusArgs;
@@ -58,6 +59,11 @@ pub enum Command {
         after_help = "Examples:\n  upheaval lab start --dir lab\n  upheaval lab stop --dir lab"
     )]
     Lab(LabCommand),
+    /// Try an upgrade of Kubernetes, and the way back, on a copy of a cluster. It only reads the cluster
+    #[command(after_help = format!(
+        "Examples:\n  upheaval rehearse --to 1.34.3\n  upheaval rehearse --from 1.33.4 --to 1.34.3 --load manifests/\n\n{EXIT_CODES}"
+    ))]
+    Rehearse(RehearseArgs),
     /// Show where an upgrade stands, and whether a master could go down now
     #[command(
         after_help = "Examples:\n  upheaval status --watch\n  upheaval status --from must-gather/ -o json"

@@ -1,5 +1,6 @@
 //! Kubernetes objects from saved files: `oc get -o yaml` or JSON, or a must-gather tree.
 
+use crate::cluster::discovery::is_built_in_group;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
@@ -64,6 +65,16 @@ pub fn read(paths: &[PathBuf], wanted: impl Fn(&str) -> bool) -> Result<SavedObj
     Ok(SavedObjects { objects: objects.collect(), ..reader.dump })
 }
 
+/// Every object, for a drill, which must not pass on less than it was meant to have.
+pub fn read_whole(paths: &[PathBuf]) -> Result<Vec<(String, Box<str>)>, String> {
+    let saved = read(paths, |_| true).map_err(|error| error.to_string())?;
+    if saved.doubtful {
+        return Err(format!("{}; mend that file, or leave it out", saved.warnings.join("; ")));
+    }
+    saved.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    Ok(saved.objects)
+}
+
 /// The fields that distinguish an object from a list.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -85,8 +96,8 @@ struct PlaceInFile<'a> {
 
 struct SavedObjectReader<'a> {
     wanted: &'a dyn Fn(&str) -> bool,
-    /// Each object and the file that it came from, by kind, namespace and name.
-    objects: BTreeMap<[String; 3], (Box<str>, String)>,
+    /// Each object and the file that it came from, by kind, namespace, name and custom group.
+    objects: BTreeMap<[String; 4], (Box<str>, String)>,
     without_kind: Vec<String>,
     dump: SavedObjects,
     /// A file for each cluster ID.
@@ -242,13 +253,20 @@ impl SavedObjectReader<'_> {
 
     /// Copies within one file cause no warning: they come from a watch, so the last is the newest.
     fn keep_object(&mut self, object: &Value, file: &str) {
-        let key = ["/kind", "/metadata/namespace", "/metadata/name"].map(|at| text_at(object, at));
+        let fields = ["/kind", "/metadata/namespace", "/metadata/name", "/apiVersion"];
+        let [kind, namespace, name, version] = fields.map(|at| text_at(object, at));
+        // A custom kind may be called as a built-in one is, like Knative's Service.
+        let group = version
+            .split_once('/')
+            .map(|(group, _)| group)
+            .filter(|group| !is_built_in_group(group));
+        let key = [kind, namespace, name, group.unwrap_or_default().to_owned()];
         if let Some((earlier, source)) = self.objects.get(&key)
             && source != file
             && serde_json::from_str::<Value>(earlier).unwrap_or_default().get("spec")
                 != object.get("spec")
         {
-            let [kind, _, name] = &key;
+            let [kind, _, name, _] = &key;
             self.warn_doubtful(format!(
                 "{kind} {name} differs in {source} and {file}: the latter is used"
             ));

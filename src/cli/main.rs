@@ -10,7 +10,9 @@ use terminal_size::{Width, terminal_size_of};
 use super::args::{Cli, Command};
 use super::command::{block_on, print};
 use super::terminal::LogFormat;
-use super::{audit, cleanup, control, init, lab, report, run, shrink, status, terminal, verbosity};
+use super::{
+    audit, cleanup, control, init, lab, rehearse, report, run, shrink, status, terminal, verbosity,
+};
 use crate::cluster::objects::{ABORT_KEY, PAUSE_KEY};
 use crate::common::clock::Clock;
 use crate::drill::file::SCHEMA;
@@ -61,6 +63,7 @@ pub fn main() -> ExitCode {
         Command::Init(args) => block_on(init::init(&args)),
         Command::Run(args) => run::run(&args),
         Command::Lab(command) => block_on(lab::lab(command)),
+        Command::Rehearse(args) => rehearse::rehearse(&args),
         Command::Status(args) => status::status(&args),
         Command::Audit(args) => audit::audit(&args),
         Command::Report(args) => report::report(&args),

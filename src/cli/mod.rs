@@ -13,6 +13,7 @@ mod lab;
 mod launch;
 mod main;
 mod openshift_tests;
+mod rehearse;
 mod report;
 mod run;
 mod saved_objects;

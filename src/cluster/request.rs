@@ -36,9 +36,18 @@ impl ApiRequest {
 
     /// The same write, which goes through authorization and admission and stores nothing.
     pub fn into_dry_run(self) -> Self {
+        self.with_parameter("dryRun=All")
+    }
+
+    /// Otherwise the server drops such a field with a warning.
+    pub fn refusing_unknown_fields(self) -> Self {
+        self.with_parameter("fieldValidation=Strict")
+    }
+
+    fn with_parameter(self, parameter: &str) -> Self {
         Self(self.0.and_then(|mut request| {
             let separator = if request.uri().query().is_some() { '&' } else { '?' };
-            let address = format!("{}{separator}dryRun=All", request.uri());
+            let address = format!("{}{separator}{parameter}", request.uri());
             *request.uri_mut() = address.parse::<http::Uri>().map_err(|error| error.to_string())?;
             Ok(request)
         }))
@@ -140,6 +149,12 @@ impl Collection {
     /// Deletes with no grace period, because a pod on a node that is down would stay Terminating.
     pub fn delete(&self, name: &str) -> ApiRequest {
         self.builder().delete(name, &DeleteParams::default().grace_period(0)).into()
+    }
+
+    /// Deletes the object with this UID once all that it owns is gone.
+    pub fn delete_in_foreground(&self, name: &str, uid: &str) -> ApiRequest {
+        let preconditions = Preconditions { uid: Some(uid.to_owned()), resource_version: None };
+        self.builder().delete(name, &DeleteParams::foreground().preconditions(preconditions)).into()
     }
 
     /// Deletes with the usual grace period, and only if the UID or the resource version matches.

@@ -39,7 +39,7 @@ const NETWORK_FLAGS: [&str; 16] = [
 #[serde(rename_all = "camelCase")]
 pub struct LabSettings {
     /// A version of Kubernetes, or a folder with your own build.
-    #[serde(default = "version::<1, 33, 4>", with = "As::<BuildText>")]
+    #[serde(default = "default_kubernetes", with = "As::<BuildText>")]
     pub kubernetes: BuildChoice,
     /// A version of etcd, or a folder with your own build.
     #[serde(default = "version::<3, 4, 16>", with = "As::<BuildText>")]
@@ -59,6 +59,12 @@ pub struct LabSettings {
     /// Manifests or dumps, as files or folders. They are applied before `setup`.
     #[serde(default, with = "As::<Vec<NonEmptyText>>")]
     pub load: Vec<String>,
+    /// Leaves out the objects of `load` that the lab refuses, and names them. Otherwise it does not start.
+    #[serde(default)]
+    pub skip_refused: bool,
+    /// Binds each pod that the scheduler cannot place to some node.
+    #[serde(default)]
+    pub bind_unschedulable: bool,
     /// Commands that prepare the lab, each a program and its arguments.
     #[serde(default, with = "As::<Vec<CommandValueType>>")]
     pub setup: Vec<Vec<String>>,
@@ -117,12 +123,16 @@ fn version<const MAJOR: u64, const MINOR: u64, const PATCH: u64>() -> BuildChoic
     BuildChoice::Version(Version::new(MAJOR, MINOR, PATCH))
 }
 
+pub fn default_kubernetes() -> BuildChoice {
+    version::<1, 33, 4>()
+}
+
 text_value!(BuildText: BuildChoice, parse_build, ToString::to_string, text_schema());
 text_value!(FlagText: String, parse_flag, Clone::clone, text_schema());
 text_value!(MasterCount: usize, parse_masters, Clone::clone, whole_number_schema(1, 5));
 text_value!(WorkerCount: usize, |text| whole_number(text, 0..=200), Clone::clone, whole_number_schema(0, 200));
 
-fn parse_build(text: &str) -> Result<BuildChoice, InvalidValue> {
+pub fn parse_build(text: &str) -> Result<BuildChoice, InvalidValue> {
     let bare = text.trim_start_matches(['v', 'V']);
     if let Ok(version) = bare.parse() {
         return Ok(BuildChoice::Version(version));

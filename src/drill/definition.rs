@@ -75,10 +75,16 @@ impl Drill {
         self.checks.iter().filter(|check| check.kind.is_listed)
     }
 
-    /// Faults alone upgrade nothing, and so have no namespaces.
+    /// Faults alone upgrade nothing, and so have no namespaces but those of their checks.
     pub fn upgrade_scope(&self, plan: &RoundPlan) -> UpgradeScope {
         let none = || UpgradeScope::within(NamespaceSet::Named(BTreeSet::new()));
-        self.target.as_ref().map_or_else(none, |target| target.scope(plan))
+        let mut scope = self.target.as_ref().map_or_else(none, |target| target.scope(plan));
+        if let NamespaceSet::Named(names) = &mut scope.namespaces {
+            names.extend(
+                self.checks.iter().filter_map(|check| check.kind.namespace).map(str::to_owned),
+            );
+        }
+        scope
     }
 
     pub fn check_names(&self) -> &'static CheckTestNames {

@@ -6,10 +6,11 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Service};
 use serde_json::{Value, json};
 
-use super::api::{RETRY_LIMIT, core_path, items, text};
+use super::api::{core_path, items, text};
+use super::background_write::persist;
 use super::cluster::Cluster;
+use crate::cluster::ApiResult;
 use crate::cluster::objects::Collection;
-use crate::cluster::{ApiResult, retry_for};
 
 const PROVISIONER: &str = "lab.upheaval.dev";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
@@ -17,19 +18,6 @@ const DEFAULT_CLASS: &str = "standard";
 const VOLUMES: &str = "/api/v1/persistentvolumes";
 /// How long a claim of another class has to find a volume that came with it.
 const BINDING_TIME: Duration = Duration::from_secs(2);
-
-/// Makes a write in the background, until the API has taken or refused it.
-fn persist<F>(cluster: &'static Cluster, write: impl Fn() -> F + Send + Sync + 'static)
-where
-    F: Future<Output = ApiResult<()>> + Send,
-{
-    tokio::spawn(async move {
-        let _slot = cluster.write_slots.acquire().await;
-        if let Err(error) = retry_for(RETRY_LIMIT, &write).await {
-            tracing::warn!("the cloud's stand-in was refused: {error}");
-        }
-    });
-}
 
 pub async fn add_default_storage_class(cluster: &Cluster) -> ApiResult<()> {
     let annotations = json!({"storageclass.kubernetes.io/is-default-class": "true"});

@@ -1,9 +1,12 @@
 //! Stores the objects of `lab.load`, which may be manifests or dumps of a cluster.
 
+use crate::cluster::discovery::is_built_in_group;
+use crate::cluster::objects::LAB_ANNOTATION;
+use crate::common::text::{join_first, truncate_to};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -11,7 +14,7 @@ use super::api::{LabApi, items, text};
 use super::folder::LabFolder;
 use super::{LabResult, cannot};
 use crate::cluster::kubeconfig::{self, KubeconfigFlags};
-use crate::cluster::{ApiResult, retry_for};
+use crate::cluster::{ApiError, ApiResult, retry_for};
 
 const PARALLEL_WRITES: usize = 8;
 /// For a new CRD to be served, and for a new namespace to get its service account.
@@ -41,13 +44,17 @@ const LEFT_OUT: [&str; 8] = [
 ];
 
 fn is_built_in(api_version: &str) -> bool {
-    api_version
-        .split_once('/')
-        .is_none_or(|(group, _)| !group.contains('.') || group.ends_with(".k8s.io"))
+    is_built_in_group(api_version.split_once('/').unwrap_or_default().0)
+}
+
+/// A pod is refused until the controller manager has seen its namespace and its quota.
+fn is_too_early(error: &ApiError) -> bool {
+    let signs = ["service account", "serviceaccount", "status unknown for quota"];
+    error.is_not_found() || signs.iter().any(|sign| error.to_string().contains(sign))
 }
 
 /// Whether the lab makes this itself, by a controller or when it starts.
-fn is_made_here(object: &Value) -> bool {
+pub fn is_made_by_lab(object: &Value) -> bool {
     let metadata = &object["metadata"];
     let kind = text(&object["kind"]);
     let name = text(&metadata["name"]);
@@ -111,6 +118,8 @@ struct Loader {
     /// By API version.
     resources: parking_lot::Mutex<BTreeMap<String, Value>>,
     namespaces: tokio::sync::Mutex<BTreeSet<String>>,
+    /// Since when each kind has been waited for.
+    first_asked: parking_lot::Mutex<BTreeMap<String, Instant>>,
 }
 
 impl Loader {
@@ -127,7 +136,8 @@ impl Loader {
                 })
                 .cloned()
         };
-        let began = Instant::now();
+        let kind = format!("{version} {}", object["kind"]);
+        let began = *self.first_asked.lock().entry(kind).or_insert_with(Instant::now);
         let resource = loop {
             if let Some(resource) = find() {
                 break resource;
@@ -164,10 +174,8 @@ impl Loader {
                     let path = format!("{collection}/{}", text(&object["metadata"]["name"]));
                     return self.api.merge(&path, object).await;
                 }
-                // Another API server may not know the CRD yet, or a pod's service account is still to come.
-                Err(error)
-                    if matches!(error.code(), Some(403 | 404)) && began.elapsed() < PATIENCE =>
-                {
+                // Another API server may not know the CRD yet.
+                Err(error) if is_too_early(&error) && began.elapsed() < PATIENCE => {
                     sleep(Duration::from_millis(200)).await;
                 }
                 outcome => return outcome,
@@ -177,7 +185,7 @@ impl Loader {
 
     async fn store(&self, json: &str) -> LabResult {
         let mut object: Value = serde_json::from_str(json).map_err(cannot("read an object"))?;
-        if is_made_here(&object) {
+        if is_made_by_lab(&object) {
             return Ok(());
         }
         strip(&mut object);
@@ -191,16 +199,48 @@ impl Loader {
     }
 }
 
-/// Each object is its kind and its JSON.
-pub async fn load(folder: &LabFolder, objects: &[(String, Box<str>)]) -> LabResult {
+/// Each object is its kind and its JSON. With `skips_refused`, returns why each that is left out was refused.
+pub async fn load(
+    folder: &LabFolder,
+    objects: &[(String, Box<str>)],
+    skips_refused: bool,
+) -> LabResult<Vec<String>> {
     let flags = KubeconfigFlags { kubeconfig: Some(folder.kubeconfig()), context: None };
     let api = LabApi::new(kubeconfig::load(&flags).map_err(cannot("reach the lab"))?);
-    let loader = Loader { api, resources: <_>::default(), namespaces: <_>::default() };
+    let (resources, namespaces, first_asked) = <_>::default();
+    let loader = Loader { api, resources, namespaces, first_asked };
     let turn = |kind: &str| usize::from(!FIRST.contains(&kind)) + usize::from(LAST.contains(&kind));
+    let mut refusals = Vec::new();
     for now in 0..3 {
         let due = objects.iter().filter(|(kind, _)| turn(kind) == now);
         let writes = futures::stream::iter(due).map(|(_, json)| loader.store(json));
-        writes.buffer_unordered(PARALLEL_WRITES).try_collect::<()>().await?;
+        let mut outcomes = writes.buffer_unordered(PARALLEL_WRITES);
+        while let Some(outcome) = outcomes.next().await {
+            match outcome {
+                Err(why) if skips_refused && loader.api.answers("/readyz", PATIENCE).await => {
+                    refusals.push(why)
+                }
+                outcome => outcome?,
+            }
+        }
     }
-    Ok(())
+    if !refusals.is_empty() {
+        add_to_description(&loader.api, &refusals)
+            .await
+            .map_err(cannot("say what was left out"))?;
+    }
+    Ok(refusals)
+}
+
+/// The plan and the reports show the lab's description.
+async fn add_to_description(api: &LabApi, refusals: &[String]) -> ApiResult<Value> {
+    let path = "/api/v1/namespaces/kube-system";
+    let namespace = api.get(path).await?;
+    let description = format!(
+        "{} It left out {} of the objects that it was given, as it {}.",
+        text(&namespace["metadata"]["annotations"][LAB_ANNOTATION]),
+        refusals.len(),
+        join_first(refusals.iter().map(|why| truncate_to(why, 200)), 2, "; ")
+    );
+    api.merge(path, &json!({"metadata": {"annotations": {LAB_ANNOTATION: description}}})).await
 }

@@ -5,7 +5,9 @@
 
 mod addresses;
 mod api;
+mod background_write;
 pub mod binaries;
+mod binder;
 mod certificates;
 mod cloud;
 mod cluster;
@@ -31,6 +33,6 @@ mod upgrade;
 pub use self::daemon::{MOVE_FLAG, run_internal_command};
 pub use self::folder::LabFolder;
 pub use self::handle::Lab;
-pub use self::load::load;
+pub use self::load::{is_made_by_lab, load};
 pub use self::protocol::{Request, send_request};
 pub use self::spec::*;

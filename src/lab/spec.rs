@@ -65,6 +65,7 @@ pub struct LabSpec {
     pub processes: Vec<ControlPlaneProcess>,
     /// Without them there are only the masters' processes: no Node, and no pod ever starts.
     pub has_stand_ins: bool,
+    pub binds_unschedulable_pods: bool,
     pub setup: Vec<Vec<String>>,
     /// Where `setup` runs, and what the paths in `programs` are relative to.
     pub working_folder: PathBuf,
@@ -84,6 +85,7 @@ impl LabSpec {
             workers: 0,
             processes: processes.to_vec(),
             has_stand_ins: false,
+            binds_unschedulable_pods: false,
             setup: Vec::new(),
             working_folder: PathBuf::new(),
             programs: BTreeMap::new(),

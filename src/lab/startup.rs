@@ -17,7 +17,7 @@ use super::network::egress::Egress;
 use super::network::{balancer, peer_relay};
 use super::static_pods::{is_serving, keep_running};
 use super::unserved::Unserved;
-use super::{LabResult, LabSpec, cannot, cloud, kubelet, unserved};
+use super::{LabResult, LabSpec, binder, cannot, cloud, kubelet, unserved};
 use crate::cluster::ApiResult;
 use crate::cluster::objects::{Collection, LAB_ANNOTATION};
 use crate::config::ControlPlaneProcess::{KubeApiserver, KubeControllerManager};
@@ -103,6 +103,9 @@ async fn start_masters(cluster: &'static Cluster, unserved: &'static Unserved) -
         spawn(cloud::serve_claims(cluster));
         spawn(cloud::serve_volumes(cluster));
         spawn(cloud::serve_services(cluster));
+        if cluster.spec.binds_unschedulable_pods {
+            spawn(binder::serve(cluster));
+        }
     }
     let all_serve = || {
         cluster.masters().iter().try_fold(true, |all, node| Ok(all & is_serving(cluster, node)?))

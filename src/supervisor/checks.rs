@@ -69,9 +69,15 @@ impl CheckObservers {
             skipped.map(|kind| not_checked(kind, "anything, as `skipChecks` names it")),
         );
         let mut baselines = BTreeMap::new();
-        let mut of_objects = self.read_objects(session, false).await;
-        for (check, observer) in &self.0 {
-            let baseline = match of_objects.remove(&check.id()) {
+        let (fillers, others): (Vec<_>, Vec<_>) =
+            self.0.iter().partition(|(check, _)| check.kind.namespace.is_some());
+        let mut of_objects = None;
+        for (check, observer) in fillers.into_iter().chain(others) {
+            // What a check has put into its namespace belongs in the listing.
+            if check.kind.namespace.is_none() && of_objects.is_none() {
+                of_objects = Some(self.read_objects(session, false).await);
+            }
+            let baseline = match of_objects.as_mut().and_then(|found| found.remove(&check.id())) {
                 Some(found) => {
                     Some(found.map(|found| events.extend(found)).map(|()| Baseline::new()))
                 }

@@ -27,6 +27,7 @@ use crate::targets::patch::{
 use crate::targets::release::leftover::{UpdateLeftover, plan_request_cleanup};
 
 const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(5);
+const NAMESPACE_TIMEOUT: Duration = Duration::from_secs(20);
 const CONCURRENT_OBJECTS: usize = 16;
 
 /// Where clean-up looks for things to remove.
@@ -184,6 +185,19 @@ impl Cleaner<'_> {
         }
     }
 
+    async fn await_namespace_deletion(&mut self, namespace: &Collection) {
+        let until = self.until.min(Instant::now() + NAMESPACE_TIMEOUT);
+        while let Some(MetadataOnly { metadata }) = self.list(namespace).await.pop() {
+            if Instant::now() >= until {
+                let name = metadata.name;
+                return self.outcome.warnings.push(format!(
+                    "the namespace {name} is still being deleted: if it stays, `kubectl describe namespace {name}` says what holds it"
+                ));
+            }
+            sleep(Duration::from_millis(250)).await;
+        }
+    }
+
     /// Whoever may not read the key cannot have run a drill that made one.
     async fn delete_hash_key(&mut self) {
         let secrets = Collection::SECRETS.within(OWN_NAMESPACE);
@@ -258,8 +272,22 @@ impl Cleaner<'_> {
     }
 }
 
+/// Removes what should not stay through the wait for the next round.
+pub async fn clean_up_after_round(api: &Api, drill: &Drill) -> ApiResult<()> {
+    for name in drill.checks.iter().filter_map(|check| check.kind.namespace) {
+        let ours = Collection::NAMESPACES.named(name).managed_by_us();
+        if !read::list_all::<MetadataOnly>(api, &ours).await?.is_empty() {
+            api.call_if_exists(Collection::NAMESPACES.delete(name)).await?;
+        }
+    }
+    if drill.upgrades_platform() {
+        clear_desired_update(api).await?;
+    }
+    Ok(())
+}
+
 /// Takes our request out of the ClusterVersion, if its release has completed. Returns what was found.
-pub async fn clear_desired_update(api: &Api) -> ApiResult<Option<UpdateLeftover>> {
+async fn clear_desired_update(api: &Api) -> ApiResult<Option<UpdateLeftover>> {
     let version = read::list_all::<Value>(api, &CLUSTER_VERSIONS.named("version")).await?.pop();
     let leftover = version.as_ref().and_then(plan_request_cleanup);
     if let Some(UpdateLeftover::Clear(patch)) = &leftover {
@@ -342,6 +370,9 @@ pub async fn clean_up(api: &Api, scope: &CleanupScope, retry_limit: Duration) ->
         let trial = api.call::<IgnoredAny>(owned.list(ListParams::default().limit(1))).await;
         if !trial.is_err_and(|error| error.code() == Some(403)) {
             cleaner.delete_all_in(owned).await;
+            if owned.resource == Collection::NAMESPACES.resource {
+                cleaner.await_namespace_deletion(owned).await;
+            }
         }
     }
     if scope.key {

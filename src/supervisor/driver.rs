@@ -25,7 +25,7 @@ pub struct DrillDriver {
     just_verified: bool,
     /// Since when a verdict has been waiting for the lease.
     waiting_for_lease: Option<Instant>,
-    /// The last round whose request was taken out of the ClusterVersion.
+    /// The last round that was cleaned up after.
     cleared_round: u64,
 }
 
@@ -114,7 +114,7 @@ impl DrillDriver {
                 }
             }
             Step::Wait(until) => {
-                self.clear_request_between_rounds(session).await;
+                self.clean_up_between_rounds(session).await;
                 session.wait_for_change(changed, until).await;
             }
             Step::Verify => {
@@ -163,16 +163,18 @@ impl DrillDriver {
 
     /// A soak may wait for days, and someone may upgrade the cluster meanwhile. After a failure, the next
     /// change brings another try.
-    async fn clear_request_between_rounds(&mut self, session: &Session) {
+    async fn clean_up_between_rounds(&mut self, session: &Session) {
+        let drill = session.drill();
         let round = session.round_number();
-        let is_due = session.drill().upgrades_platform()
+        let is_due = (drill.upgrades_platform()
+            || drill.checks.iter().any(|check| check.kind.namespace.is_some()))
             && round > self.cleared_round
             && session.read(|state| state.loaded && state.run().current_round().is_none());
         // A successor that found the round unfinished would see this as interference.
         if is_due
             && session.persist().await.is_ok()
             && session.holds_lease()
-            && cleanup::clear_desired_update(&session.api).await.is_ok()
+            && cleanup::clean_up_after_round(&session.api, drill).await.is_ok()
         {
             self.cleared_round = round;
         }

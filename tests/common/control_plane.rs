@@ -162,7 +162,7 @@ impl ControlPlane {
                 .map(open),
             ),
         };
-        upheaval::lab::load(&self.lab.folder, &crds).await?;
+        upheaval::lab::load(&self.lab.folder, &crds, false).await?;
         let mut wait = Command::new(self.dir.join("bin/kubectl"));
         wait.env_clear()
             .env("HOME", &self.dir)

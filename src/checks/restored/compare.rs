@@ -1,5 +1,6 @@
 //! Compares each object with its record as it is listed, and keeps only what differs.
 
+use crate::cluster::objects::CANARY_NAMESPACE;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -216,7 +217,14 @@ impl ObjectVisitor for StateComparer<'_> {
                 of_kind.only_in.as_ref().is_none_or(|namespaces| namespaces.contains(namespace))
             });
             if was_listed && self.scope.lifecycle(kind, object, "").is_some() {
-                self.observed.added.insert(object_label(&kind.collection.kind, namespace, name));
+                // Canaries come and go, and are removed at the end.
+                if namespace != CANARY_NAMESPACE {
+                    self.observed.added.insert(object_label(
+                        &kind.collection.kind,
+                        namespace,
+                        name,
+                    ));
+                }
             }
             return;
         };

@@ -6,12 +6,12 @@ use super::dry_run::Answer;
 use super::refusal::Refusal;
 use super::sample::Candidate;
 use crate::common::cause;
-use crate::common::text::{join_first, truncate_to};
+use crate::common::text::{join_first, sanitize, truncate_to};
 
 /// The answers that were no yes, by what they mean.
 #[derive(Default)]
 pub struct Refused<'a> {
-    /// By the server's words without the object's name.
+    /// By the server's words, without the names and values that it quotes.
     unwritable: BTreeMap<String, Vec<(&'a Candidate, String)>>,
     without_right: BTreeSet<&'a str>,
     by_policy: Vec<(&'a Candidate, String)>,
@@ -39,7 +39,9 @@ impl<'a> Refused<'a> {
                     if objects_to_us(refusal) {
                         refused.by_policy.push((candidate, words));
                     } else {
-                        let cause = words.replace(&candidate.name, "");
+                        let cause = String::from_iter(
+                            words.replace(&candidate.name, "").split('"').step_by(2),
+                        );
                         refused.unwritable.entry(cause).or_default().push((candidate, words));
                     }
                 }
@@ -50,6 +52,18 @@ impl<'a> Refused<'a> {
 
     pub fn describe_unwritable(&self, verb: &str) -> Vec<String> {
         self.unwritable.values().map(|objects| describe_objects(objects, verb)).collect()
+    }
+
+    /// Each cause, and below it all the objects that it refuses.
+    pub fn as_text_lines(&self) -> String {
+        let describe = |objects: &Vec<(&Candidate, String)>| {
+            let labels =
+                BTreeSet::from_iter(objects.iter().map(|(candidate, _)| candidate.label()));
+            let lines = labels.iter().map(|label| format!("  {}\n", sanitize(label)));
+            let words = objects.first().map_or("", |(_, words)| words);
+            format!("{}\n{}", sanitize(words), String::from_iter(lines))
+        };
+        self.unwritable.values().map(describe).collect()
     }
 
     pub fn describe_unasked(&self) -> Vec<String> {

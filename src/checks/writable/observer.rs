@@ -17,7 +17,7 @@ use super::sample::{Candidate, MAX_SHAPES, Priority, Sampler};
 use super::shape::shape_of;
 use crate::checks::{
     IgnoredObjects, ObjectCheck, ObjectReader, Observer, RoundHost, describe_unread, listed_result,
-    not_checked,
+    not_checked, object_label,
 };
 use crate::cluster::discovery::{LocalApis, ServedKind};
 use crate::cluster::objects::{Collection, NamespaceSet, OWNER_LABEL, stable_hash};
@@ -113,6 +113,18 @@ struct CandidateReader<'a> {
     sampler: Sampler,
 }
 
+/// For the pod of a Deployment, that and not its ReplicaSet.
+fn owner_label(metadata: &Value, namespace: &str) -> Option<String> {
+    let owner =
+        metadata["ownerReferences"].as_array()?.iter().find(|owner| owner["controller"] == true)?;
+    let (kind, name) = (owner["kind"].as_str()?, owner["name"].as_str()?);
+    let hash = metadata["labels"]["pod-template-hash"].as_str().filter(|_| kind == "ReplicaSet");
+    Some(match hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
+        Some(deployment) => object_label("Deployment", namespace, deployment),
+        None => object_label(kind, namespace, name),
+    })
+}
+
 impl ObjectVisitor for CandidateReader<'_> {
     fn visit(&mut self, kind: &ServedKind, object: &Value) {
         let metadata = &object["metadata"];
@@ -145,6 +157,7 @@ impl ObjectVisitor for CandidateReader<'_> {
             Priority::Elsewhere
         };
         let candidate = Candidate {
+            owner: owner_label(metadata, namespace),
             shape: shape_of(&group_kind, object),
             rank: (priority, stable_hash(uid)),
             namespace: namespace.to_owned(),
@@ -236,7 +249,12 @@ impl CandidateReader<'_> {
         memory.save_durable(&record).await.into_iter().chain(unchecked).collect()
     }
 
-    async fn judge_stop(&mut self, scan: &ClusterScan<'_>, before: &WritableRecord) -> Vec<Event> {
+    async fn judge_stop(
+        &mut self,
+        host: &dyn RoundHost,
+        scan: &ClusterScan<'_>,
+        before: &WritableRecord,
+    ) -> Vec<Event> {
         let candidates = self.sampler.take_sample();
         let answers = DryRunner(scan).ask_all(&candidates, PATIENCE_AT_A_STOP).await;
         let about_caller = policies_about_caller(scan.api, &answers).await;
@@ -248,6 +266,7 @@ impl CandidateReader<'_> {
         let failures = refused.describe_unwritable("can no longer be written");
         let written = answers.iter().filter(|answer| matches!(answer, Answer::Writable)).count();
         let result = if !failures.is_empty() {
+            host.write_file("writable.txt", refused.as_text_lines());
             Some((Verdict::Fail, join_first(&failures, 4, "; ")))
         } else {
             (written > 0)
@@ -274,7 +293,7 @@ impl ObjectReader for CandidateReader<'_> {
     ) -> Result<Vec<Event>, String> {
         Ok(match self.before.clone() {
             None => self.record_baseline(host, scan, listed).await,
-            Some(before) => self.judge_stop(scan, &before).await,
+            Some(before) => self.judge_stop(host, scan, &before).await,
         })
     }
 }

@@ -17,6 +17,8 @@ pub struct Candidate {
     pub namespace: String,
     pub name: String,
     pub uid: String,
+    /// The label of what its user wrote, if a controller made it from that.
+    pub owner: Option<String>,
     pub shape: u64,
     /// The lowest are asked first. It ends with a hash of the UID, so each stop chooses alike.
     pub rank: (Priority, u64),
@@ -31,7 +33,8 @@ pub enum Priority {
 
 impl Candidate {
     pub fn label(&self) -> String {
-        object_label(&self.collection.kind, &self.namespace, &self.name)
+        let own = object_label(&self.collection.kind, &self.namespace, &self.name);
+        self.owner.as_ref().map_or(own.clone(), |owner| format!("{own} (of {owner})"))
     }
 
     pub fn uid_hash(&self) -> u64 {

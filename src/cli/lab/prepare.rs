@@ -16,10 +16,13 @@ use crate::lab::{
 };
 use crate::targets::kubernetes::{KubernetesSettings, KubernetesTarget};
 
+const MAX_REFUSALS_SHOWN: usize = 100;
+
 pub struct PreparedLab {
     spec: LabSpec,
     /// Those of `lab.load`.
     objects: Vec<(String, Box<str>)>,
+    skips_refused: bool,
 }
 
 async fn find_build(project: Project, choice: &BuildChoice, folder: &Path) -> CommandResult<Build> {
@@ -119,17 +122,7 @@ fn check_programs(settings: &LabSettings, folder: &Path) -> CommandResult<()> {
 
 fn read_objects(settings: &LabSettings, folder: &Path) -> CommandResult<Vec<(String, Box<str>)>> {
     let paths = Vec::from_iter(settings.load.iter().map(|path| folder.join(path)));
-    let refused = |why: String| CommandError::usage(format!("`lab.load`: {why}"));
-    let saved = dump::read(&paths, |_| true).map_err(|error| refused(error.to_string()))?;
-    // A drill must not pass on less than it was meant to have.
-    if saved.doubtful {
-        return Err(refused(format!(
-            "{}; mend that file, or leave it out",
-            saved.warnings.join("; ")
-        )));
-    }
-    saved.warnings.iter().for_each(|warning| tracing::warn!("`lab.load`: {warning}"));
-    Ok(saved.objects)
+    dump::read_whole(&paths).map_err(|why| CommandError::usage(format!("`lab.load`: {why}")))
 }
 
 impl PreparedLab {
@@ -163,6 +156,7 @@ impl PreparedLab {
             masters: settings.masters,
             workers: settings.workers,
             has_stand_ins: true,
+            binds_unschedulable_pods: settings.bind_unschedulable,
             setup: settings.setup.clone(),
             programs: settings.programs.clone(),
             pod_start: settings.pod_start,
@@ -179,7 +173,7 @@ impl PreparedLab {
             spec.helm = Some(find_build(Project::Helm, helm, &folder).await?);
         }
         spec.working_folder = folder;
-        Ok(Self { spec, objects })
+        Ok(Self { spec, objects, skips_refused: settings.skip_refused })
     }
 
     pub fn spawn(folder: LabFolder) -> CommandResult<Lab> {
@@ -193,7 +187,11 @@ impl PreparedLab {
             tracing::info!("starting a lab: {}", self.spec.describe_real_parts());
             let needs_setup = !self.objects.is_empty() || !self.spec.setup.is_empty();
             lab.start(self.spec).await?;
-            load(&lab.folder, &self.objects).await?;
+            let refusals = load(&lab.folder, &self.objects, self.skips_refused).await?;
+            refusals
+                .iter()
+                .take(MAX_REFUSALS_SHOWN)
+                .for_each(|why| tracing::warn!("left out: {why}"));
             if needs_setup {
                 send_request(&lab.folder, &Request::SetUp, |note| tracing::info!("{note}")).await?;
             }

@@ -10,6 +10,7 @@ use super::{Metadata, lenient_time, nullable, typed_objects};
 
 /// Holds the lease and the checkpoint, so that any two drills on a cluster find each other.
 pub const OWN_NAMESPACE: &str = "upheaval";
+pub const CANARY_NAMESPACE: &str = "upheaval-canaries";
 /// The API server records the fields that we set under this name.
 pub const FIELD_MANAGER: &str = "upheaval";
 /// On the namespace kube-system of a lab. It says what is real there.

@@ -1,6 +1,7 @@
 //! Reads the lists `checks` and `skipChecks`, and the keys of the checks that every drill has.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -54,6 +55,7 @@ pub fn read_checks(
     root: &Field,
     settings: &DrillSettings,
     skipped: &[&str],
+    folder: &Path,
     whole: &Value,
 ) -> Result<Vec<ConfiguredCheck>, KeyError> {
     // A check's outages are listed under its ID, beside those of the probes.
@@ -70,6 +72,7 @@ pub fn read_checks(
         }
         let check = (kind.read)(&entry)?;
         check.validate(&entry, settings)?;
+        check.read_files(&entry, folder)?;
         if let Some(id) = check.ids().into_iter().find(|id| !taken.insert(id.clone())) {
             let cause = format!("another check or a probe is already called `{id}`");
             return Err(entry.key("name").refuse(cause, "give it another `name`, or list it once"));

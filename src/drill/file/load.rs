@@ -117,7 +117,7 @@ fn read_drill(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
     let faults = faults::read_faults(root, &settings, target.as_deref(), &SCHEMA)?;
     refuse_repeat_without_return(root, &settings, target.as_deref())?;
     let skipped_checks = checks::read_skipped_kinds(root)?;
-    let checks = checks::read_checks(root, &settings, &skipped_checks, &SCHEMA)?;
+    let checks = checks::read_checks(root, &settings, &skipped_checks, folder, &SCHEMA)?;
     let can_breach = settings.probes.iter().any(|probe| probe.budget.is_some())
         || checks
             .iter()

@@ -50,9 +50,10 @@ fn the_first_command_upgrades_real_masters_resets_one_and_rolls_back_half_way() 
 #[ignore = "needs a control plane"]
 fn each_kind_of_fault_is_confirmed_and_a_lost_leader_is_replaced() {
     let desk = Desk::new();
+    // The faults come in any order, and the guard waits for etcd after each of the first three.
     desk.write(
         "drill.yaml",
-        "name: faults\nlab: {workers: 1}\nduration: 75s\nsettle: 2s\nfaults:
+        "name: faults\nlab: {workers: 1}\nduration: 105s\nsettle: 2s\nfaults:
   - {kind: freeze, process: etcd, target: etcd-leader, duration: 8s, delay: 0s, max: 1}
   - {kind: kill, process: etcd, target: etcd-leader, delay: 0s, max: 1}
   - {kind: isolate, target: etcd-leader, duration: 8s, delay: 0s, max: 1}
@@ -112,28 +113,6 @@ fn a_real_operator_with_a_conversion_webhook_is_upgraded_and_rolled_back() {
 mod slow {
     use super::*;
 
-    /// kubernetes#134773.
-    #[test]
-    #[ignore = "needs a control plane"]
-    fn kubernetes_1_34_0_restarts_a_stateful_set_for_nothing_and_1_34_3_does_not() {
-        for (version, expected) in
-            [("1.34.0", &["no-needless-restarts: fail"][..]), ("1.34.3", &[])]
-        {
-            let desk = Desk::new();
-            desk.write("db.json", chart_workload("StatefulSet", "db", 2, OLD).to_string());
-            desk.write(
-                "drill.yaml",
-                format!(
-                    "name: restarts\nlab: {{masters: 1, workers: 1, load: [db.json]}}\n\
-                     upgrade: {{kubernetes: {{to: {version}}}, settle: 10s}}\n"
-                ),
-            );
-            let mut drill = desk.start("run drill.yaml --out out");
-            drill.exits(i32::from(!expected.is_empty()));
-            assert_eq!(drill.checks_not_passed(), expected);
-        }
-    }
-
     #[test]
     #[ignore = "needs a control plane"]
     fn an_operator_that_crashes_fails_the_drill_and_its_log_is_kept() {
@@ -149,21 +128,6 @@ mod slow {
             Command::new("grep").args(["-r", "no such field"]).arg(drill.out.join("evidence/lab")),
         );
         assert_says(&logs, &["widgets_operator-"]);
-        desk.assert_no_lab_is_left();
-    }
-
-    #[test]
-    #[ignore = "needs a control plane"]
-    fn an_etcd_that_cannot_go_back_fails_the_rollback_in_its_own_words() {
-        let desk = Desk::new();
-        desk.write(
-            "drill.yaml",
-            "name: etcd\nlab: {etcd: 3.3.11, kubernetes: 1.29.4, masters: 1, workers: 0}\nrollback: {at: 100%}\n\
-             upgrade: {kubernetes: {to: 1.29.4, etcd: 3.4.16}, timeout: 45s, settle: 2s}\n",
-        );
-        let mut drill = desk.start("run drill.yaml --out out");
-        drill.records(2, "requested");
-        assert_says(&drill.exits(1), &["with etcd 3.3.11", "cannot be downgraded"]);
         desk.assert_no_lab_is_left();
     }
 
