@@ -11,11 +11,19 @@ lab:
   etcd: 3.4.16
   masters: 1
   workers: 0
-  setup:
-    - [./slow-wal.sh]
 
-duration: 80s
+duration: 90s
 settle: 5s
 
 faults:
-  - {kind: kill, process: etcd, target: master, allowQuorumLoss: true, delay: 3s..5s, cooldown: 0s}
+  - kind: command
+    name: slow-disk-and-crash
+    target: master
+    allowQuorumLoss: true
+    inject: [./slow-disk.sh, start]
+    proof: [./slow-disk.sh, is-slow]
+    heal: [./slow-disk.sh, crash]
+    duration: 3s..7s
+    delay: 0s..2s
+    cooldown: 0s
+    recoveryTimeout: 1m

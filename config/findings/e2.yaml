@@ -13,7 +13,7 @@ lab:
 
 upgrade:
   kubernetes: {to: 1.29.4, etcd: 3.4.16}
-  timeout: 45s
+  timeout: 30s
   settle: 2s
 
 rollback:

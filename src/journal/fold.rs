@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::fold_faults::apply_fault_step;
 use super::{
     CheckResult, Event, Health, History, HoldPeriod, JournalEntry, Outage, OutageCause, ProgramRun,
-    Round, Run, SettleState, Timestamped, UnobservedPeriod, format2, latest,
+    Round, Run, SettleState, Timestamped, UnobservedPeriod, Verdict, format2, latest,
 };
 
 pub const INVENTORY_IS_LATE: &str = "an earlier release began this round without an inventory, so one \
@@ -242,6 +242,16 @@ impl Round {
             | Event::ResetEnded { .. }
             | Event::Readability { .. }
             | Event::Unknown => {}
+        }
+    }
+
+    /// In a round that is judged more than once, a failure says where it was found.
+    pub fn name_the_leg(&self, event: &mut Event) {
+        if let Event::Checked(check @ CheckResult { result: Verdict::Fail, .. }) = event
+            && let Some(leg) = self.legs.last().filter(|_| self.plan.holds || self.plan.retries)
+        {
+            let when = if leg.completed_at().is_some() { "after" } else { "in" };
+            check.message = format!("{when} the {}: {}", leg.role(), check.message);
         }
     }
 

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Inventory, InventoryEntries, LingeringFault, ScheduledFault, TargetState, is_default};
+use super::{
+    Inventory, InventoryEntries, LingeringFault, PlannedLeg, ScheduledFault, TargetState,
+    is_default,
+};
 use crate::cluster::objects::nullable;
 use crate::common::redact::Redacted;
 
@@ -125,32 +128,6 @@ pub struct RoundPlan {
     /// Faults of earlier rounds that the guard must count, since a checkpoint may drop those rounds.
     #[serde(rename = "pastReboots", default, skip_serializing_if = "Vec::is_empty")]
     pub lingering_faults: Vec<LingeringFault>,
-}
-
-/// In the order in which a round has them. The names are stored.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    strum::Display,
-)]
-#[serde(rename_all = "camelCase")]
-#[strum(serialize_all = "lowercase")]
-pub enum PlannedLeg {
-    #[default]
-    Upgrade,
-    Hold,
-    Rollback,
-    /// The upgrade again, to its end, once the rollback has settled.
-    Retry,
-    FaultsAlone,
 }
 
 impl RoundPlan {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    CheckId, CheckResult, ComponentStatus, Direction, Event, FaultOutcome, FaultRecord, History,
+    CheckId, CheckResult, ComponentStatus, Direction, FaultOutcome, FaultRecord, History,
     Inventory, Leg, LegNumber, NodeState, OldAndNewPods, OutageCause, Phase, PlannedLeg,
     ProgramRun, Progress, RequestAnnotation, RequestLeg, RollbackCause, RollbackDetails,
     RollbackTrigger, RoundPlan, SettlePeriod, Timestamped, UnobservedPeriod, Verdict,
@@ -155,16 +155,6 @@ impl Round {
             since.or(leg.under_way_since()).filter(|_| !is_at_stop)
         });
         since.filter(|_| !self.faults_over)
-    }
-
-    /// In a round that is judged more than once, a failure says where it was found.
-    pub fn name_the_leg(&self, event: &mut Event) {
-        if let Event::Checked(check @ CheckResult { result: Verdict::Fail, .. }) = event
-            && let Some(leg) = self.legs.last().filter(|_| self.plan.holds || self.plan.retries)
-        {
-            let when = if leg.completed_at().is_some() { "after" } else { "in" };
-            check.message = format!("{when} the {}: {}", leg.role(), check.message);
-        }
     }
 
     /// The settle period after the current leg, once that leg is over.

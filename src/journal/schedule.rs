@@ -19,13 +19,6 @@ pub struct SchedulePoint {
     pub after_millis: u64,
 }
 
-impl PlannedLeg {
-    /// The share that is updated when it begins.
-    pub fn first_percent(self) -> u8 {
-        if matches!(self, Self::Hold | Self::Rollback) { 100 } else { 0 }
-    }
-}
-
 impl SchedulePoint {
     pub fn delay_after_percent(self) -> Duration {
         Duration::from_millis(self.after_millis)

@@ -19,6 +19,7 @@ const ORDER: [&[ControlPlaneProcess]; 3] =
 const PAUSE: Duration = Duration::from_secs(2);
 /// A rollback may be the cure for the other masters, so it waits only this long for them.
 const ROLLBACK_PATIENCE: Duration = Duration::from_secs(20);
+const ELECTION_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Dropping this leaves the lab as it is, once the master in hand has restarted.
 pub async fn move_masters(cluster: &Cluster, to_upgraded: bool, say: impl Fn(String)) -> LabResult {
@@ -62,11 +63,45 @@ pub async fn move_masters(cluster: &Cluster, to_upgraded: bool, say: impl Fn(Str
         cluster.masters().iter().try_fold(true, |all, node| Ok(all & is_serving(cluster, node)?))
     };
     cluster.until(all_serve).await?;
+    for process in [KubeControllerManager, KubeScheduler] {
+        until_one_leads(cluster, process, to_upgraded).await?;
+    }
     say(format!(
         "all masters are at {}",
         cluster.spec.master_release(to_upgraded).kubernetes.version
     ));
     Ok(())
+}
+
+/// A new process is healthy at once, and does nothing until the old leader's Lease has expired. A short
+/// stay on its version would be over before that.
+async fn until_one_leads(
+    cluster: &Cluster,
+    process: ControlPlaneProcess,
+    is_upgraded: bool,
+) -> LabResult {
+    let mut flags =
+        cluster.spec.master_release(is_upgraded).flags.get(&process).into_iter().flatten();
+    if flags.any(|flag| flag.starts_with("--leader-elect")) {
+        return Ok(());
+    }
+    let name = process.name();
+    let path = format!("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{name}");
+    let mut first_seen = None;
+    let mut since = Instant::now();
+    while since.elapsed() < ELECTION_TIMEOUT {
+        if let Ok(lease) = cluster.api.get(&path).await {
+            let renewed = &lease["spec"]["renewTime"];
+            if first_seen.get_or_insert_with(|| renewed.clone()) != renewed {
+                return Ok(());
+            }
+        }
+        if cluster.masters().iter().any(|master| master.state().is_faulted()) {
+            since = Instant::now();
+        }
+        sleep(Duration::from_millis(200)).await;
+    }
+    Err(format!("no {name} has taken the lead within 2m"))
 }
 
 async fn until_it_may_restart(cluster: &Cluster, node: &Node, is_upgrade: bool) -> LabResult {

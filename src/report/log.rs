@@ -211,8 +211,12 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             warn(format!("cannot read the cluster: {e}"))
         }
         Event::Readability { .. } => info("the cluster can be read again"),
+        // After an API server's restart, each of a dozen watches begins the period again.
+        Event::Health { problem: Some(why), observer: true } if run.unreadable.is_none() => {
+            debug(format!("not settled yet: {why}"))
+        }
         Event::Health { problem: Some(why), .. } => warn(format!("not settled yet: {why}")),
-        Event::Health { .. } => info("the cluster is healthy; the settle period begins"),
+        Event::Health { .. } => debug("the cluster is healthy; the settle period begins"),
         Event::ServingPods { workload, count } => {
             debug(format!("{workload} serves with {count} pods"))
         }
@@ -254,7 +258,11 @@ fn is_api_probe(name: &str) -> bool {
 }
 
 fn describe_leg_program(leg: LegNumber) -> &'static str {
-    if leg == LegNumber::REVERSAL { "the rollback's program" } else { "the upgrade's program" }
+    if leg == LegNumber::REVERSAL || leg > LegNumber::RETRY {
+        "the rollback's program"
+    } else {
+        "the upgrade's program"
+    }
 }
 
 fn fault_line(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {

@@ -27,7 +27,7 @@ use crate::targets::patch::{
 use crate::targets::release::leftover::{UpdateLeftover, plan_request_cleanup};
 
 const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(5);
-const NAMESPACE_TIMEOUT: Duration = Duration::from_secs(20);
+const NAMESPACE_TIMEOUT: Duration = Duration::from_secs(60);
 const CONCURRENT_OBJECTS: usize = 16;
 
 /// Where clean-up looks for things to remove.
@@ -42,6 +42,8 @@ pub struct CleanupScope {
     records: bool,
     /// What the checks may have created.
     of_checks: Vec<Collection>,
+    /// Whether the cluster is a lab of the run's own, so that nothing is worth waiting for.
+    ends_with_run: bool,
     /// Whether there may be a key for hashes.
     key: bool,
     /// Whether there may be a request of ours in the ClusterVersion.
@@ -85,6 +87,7 @@ impl CleanupScope {
             own_status,
             records: false,
             of_checks: objects_of_checks(drill.checks.iter().map(|check| check.kind)),
+            ends_with_run: drill.lab.is_some(),
             key,
             release: drill.upgrades_platform(),
             old_values: run.rounds.iter().any(|round| patched_object(&round.plan).is_some()),
@@ -116,6 +119,7 @@ impl CleanupScope {
             own_status,
             records: true,
             of_checks: objects_of_checks(CHECKS.iter().copied()),
+            ends_with_run: false,
             key: true,
             release: own_status.is_some(),
             old_values,
@@ -186,7 +190,7 @@ impl Cleaner<'_> {
     }
 
     async fn await_namespace_deletion(&mut self, namespace: &Collection) {
-        let until = self.until.min(Instant::now() + NAMESPACE_TIMEOUT);
+        let until = Instant::now() + NAMESPACE_TIMEOUT;
         while let Some(MetadataOnly { metadata }) = self.list(namespace).await.pop() {
             if Instant::now() >= until {
                 let name = metadata.name;
@@ -370,7 +374,7 @@ pub async fn clean_up(api: &Api, scope: &CleanupScope, retry_limit: Duration) ->
         let trial = api.call::<IgnoredAny>(owned.list(ListParams::default().limit(1))).await;
         if !trial.is_err_and(|error| error.code() == Some(403)) {
             cleaner.delete_all_in(owned).await;
-            if owned.resource == Collection::NAMESPACES.resource {
+            if owned.resource == Collection::NAMESPACES.resource && !scope.ends_with_run {
                 cleaner.await_namespace_deletion(owned).await;
             }
         }

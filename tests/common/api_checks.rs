@@ -21,7 +21,12 @@ pub async fn call(client: &Client, method: &str, path: &str, body: Value) -> (u1
     let request = request.header(header::CONTENT_TYPE, content_type).body(body.into()).unwrap();
     let (head, body) = client.send(request).await.unwrap().into_parts();
     assert!(head.headers[header::DATE].to_str().unwrap().ends_with(" GMT"));
-    (head.status.as_u16(), serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap())
+    let body = serde_json::from_slice(&body.collect_bytes().await.unwrap());
+    // A path that nothing serves is answered in plain text.
+    (
+        head.status.as_u16(),
+        if head.status == 404 { body.unwrap_or_default() } else { body.unwrap() },
+    )
 }
 
 pub async fn ok(client: &Client, method: &str, path: &str, body: Value) -> Value {

@@ -43,7 +43,7 @@ done
 kube label namespace upheaval upheaval-fleet pod-security.kubernetes.io/warn=restricted >/dev/null
 
 dry_run() { kube apply --dry-run=server --validate=strict --warnings-as-errors -f - | wc -l; }
-for overlay in "$deploy"/overlays/* "$deploy"/components/{workloads,checks,writable,faults,etcd-leader}; do
+for overlay in "$deploy"/overlays/* "$deploy"/components/{workloads,checks,writable,hold,faults,etcd-leader}; do
     objects=$(kustomize build "$overlay" | dry_run)
     echo "ok: ${overlay#"$deploy/"}, $objects objects"
 done

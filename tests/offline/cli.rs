@@ -12,8 +12,9 @@ use serde_json::Value;
 #[test]
 fn every_drill_in_config_passes_on_the_simulated_cluster() {
     let config = Path::new(env!("CARGO_MANIFEST_DIR")).join("config");
-    for file in fs::read_dir(config).unwrap() {
-        let drill = fs::read_to_string(file.unwrap().path()).unwrap();
+    let paths = fs::read_dir(config).unwrap().map(|entry| entry.unwrap().path());
+    for path in paths.filter(|path| path.is_file()) {
+        let drill = fs::read_to_string(path).unwrap();
         if drill.contains("\nlab:") {
             // The tests on real servers run these.
             continue;

@@ -346,9 +346,20 @@ fn every_shipped_drill_loads_and_fits_the_schema() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("config");
     let paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(paths.len() >= 5);
-    for path in paths {
-        accepted(&input::read(&path).unwrap());
+    for path in paths.iter().filter(|path| path.is_file()) {
+        accepted(&input::read(path).unwrap());
     }
+    let findings = folder.join("findings");
+    let paths = findings.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let drills = paths.filter(|path| path.extension().is_some_and(|extension| extension == "yaml"));
+    let load = |path: std::path::PathBuf| {
+        use upheaval::drill::file::{DrillFileText, load};
+        let text = input::read(&path).unwrap();
+        assert!(schema_accepts(&text), "{path:?}");
+        load(Some(DrillFileText { name: "drill", text: &text, folder: &findings }), &<_>::default())
+            .unwrap()
+    };
+    assert_eq!(drills.map(load).count(), 16);
 }
 
 #[test]

@@ -32,6 +32,27 @@ drill:5:3: rollback.at: `0.5` is not a whole percentage
 }
 
 #[test]
+fn a_hold_and_a_retry_need_the_rollback_that_they_go_with() {
+    assert_refused(
+        "
+rollback: {at: 50%, hold: 2m} => write `at: 100%`
+rollback: {at: 100%, hold: true} => rollback.hold
+rollback: {at: 100%, hold: {replacePod: true}} => did you mean `replacePods`?
+rollback: {at: 100%, then: again} => upgrade
+reboots: {during: hold} => add `rollback.hold`
+reboots: {during: [retry]} => add `rollback.then`
+checks: [{kind: canaries, manifests: []}] => no manifest
+checks: [{kind: canaries, manifests: [missing.yaml]}] => cannot read
+",
+    );
+    let repeated = refusal(&with("rollback: {at: 50%, then: upgrade}\nrepeat: {times: 2}"));
+    assert!(repeated.contains("could not return to its start"), "{repeated}");
+    let check =
+        "checks: [{kind: command, name: new, run: [a], when: upgraded}]\nrollback: {at: 100%}";
+    assert!(refusal(&with(check)).contains("add `rollback.hold`"));
+}
+
+#[test]
 fn a_slip_in_a_key_is_refused() {
     assert_refused(
         "

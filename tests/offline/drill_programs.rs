@@ -165,11 +165,11 @@ async fn the_guard_counts_a_master_whose_tracked_object_is_in_mid_change_as_down
 }
 
 #[tokio::test(start_paused = true)]
-async fn recreate_is_judged_only_if_the_strategy_holds_in_both_directions() {
+async fn recreate_is_judged_only_where_the_pods_switch_under_that_strategy() {
     for (before, during, is_judged) in [
         ("Recreate", "Recreate", true),
         ("Recreate", "RollingUpdate", false),
-        ("RollingUpdate", "Recreate", false),
+        ("RollingUpdate", "Recreate", true),
     ] {
         let body = format!("{COMMAND}  settle: 5s\nrollback: {{at: 100%}}");
         let bench = Bench::with(&body, |setup| {
@@ -186,7 +186,7 @@ async fn recreate_is_judged_only_if_the_strategy_holds_in_both_directions() {
         let process = bench.start(&Memory::default());
         process.until(|run| run.phase() == Phase::Upgrading).await;
         set_strategy(during).await;
-        process.until(|run| run.phase() == Phase::RollingBack).await;
+        process.until(|run| run.phase() == Phase::Settling).await;
         set_strategy(before).await;
         let run = process.run().await;
         assert_eq!(run.verdict(), Verdict::Pass, "{}", run.verdict_reason());

@@ -1,5 +1,6 @@
 //! Upgrades, rollbacks and verdicts on the simulated cluster.
 
+use crate::shorthand::{VERSION, patch};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -199,7 +200,7 @@ async fn a_completed_cluster_version_that_stays_failing_fails_the_round() {
         let failing =
             conditions.iter_mut().find(|condition| condition["type"] == "Failing").unwrap();
         (failing["status"], failing["message"]) = ("True".into(), "a manifest is refused".into());
-        meddle(&bench, CLUSTER_VERSIONS.replace_status("version", &version)).await;
+        patch(&bench, &format!("{VERSION}/status"), json!({"status": version["status"]})).await;
         sleep(Duration::from_secs(15)).await;
     }
     let run = process.run().await;

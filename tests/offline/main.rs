@@ -4,6 +4,7 @@
 #[path = "../common/api_checks.rs"]
 mod api_checks;
 mod audit;
+mod check_canaries;
 mod check_consistency;
 mod checks;
 mod cli;
@@ -14,6 +15,7 @@ mod config_properties;
 mod config_slips;
 mod config_upgrades;
 mod drill_faults;
+mod drill_hold;
 mod drill_programs;
 mod drill_reboots;
 mod drill_repeat;

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use upheaval::journal::PlannedLeg;
 
 use upheaval::drill::file::{DrillFileText, load_schedule};
 use upheaval::drill::{Drill, Schedule};
-use upheaval::journal::{Direction, Run, Verdict};
+use upheaval::journal::{Run, Verdict};
 
 use crate::harness::{Bench, Memory, drill};
 use crate::shorthand::*;
@@ -85,7 +86,7 @@ async fn a_fault_starts_that_long_after_its_share_is_reached_on_the_way_up_and_d
         .zip(&round.faults)
         .map(|(it, fault)| fault.requested.duration_since(it.at).as_secs());
     assert_eq!(Vec::from_iter(delays), [12, 3]);
-    assert_eq!(round.faults[1].intent.point.unwrap().during, Direction::Rollback);
+    assert_eq!(round.faults[1].intent.point.unwrap().during, PlannedLeg::Rollback);
 }
 
 #[tokio::test(start_paused = true)]

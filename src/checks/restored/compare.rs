@@ -218,7 +218,9 @@ impl ObjectVisitor for StateComparer<'_> {
             });
             if was_listed && self.scope.lifecycle(kind, object, "").is_some() {
                 // Canaries come and go, and are removed at the end.
-                if namespace != CANARY_NAMESPACE {
+                if namespace != CANARY_NAMESPACE
+                    && object["spec"]["claimRef"]["namespace"] != CANARY_NAMESPACE
+                {
                     self.observed.added.insert(object_label(
                         &kind.collection.kind,
                         namespace,

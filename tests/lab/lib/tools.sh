@@ -52,6 +52,19 @@ promtool_from_debian() {
     echo "$prefix/promtool"
 }
 
+# conda-forge has no etcd after 3.4.16.
+etcd_from_debian() {
+    local prefix=$cache/debian/etcd package
+    if [[ ! -x $prefix/usr/bin/etcd ]]; then
+        say "unpacking etcd from Debian"
+        rm -rf "$prefix" && mkdir -p "$prefix"
+        (cd "$prefix" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" etcd-client etcd-server) >&2 ||
+            die "could not download etcd-server. Run apt-get update."
+        for package in "$prefix"/*.deb; do dpkg-deb -x "$package" "$prefix"; done
+    fi
+    printf '%s\n' "$prefix"/usr/bin/{etcd,etcdctl}
+}
+
 # tool NAME[@VERSION]: prints the path of that program.
 tool() (
     if [[ -n ${KUBEBUILDER_ASSETS:-} && -x $KUBEBUILDER_ASSETS/$1 ]]; then
@@ -62,7 +75,11 @@ tool() (
         mkdir -p "$cache"
         exec 9>"$cache/install.lock"
         flock 9
-        if [[ $1 == promtool ]]; then promtool_from_debian; else from_conda "$1"; fi
+        case $1 in
+        promtool) promtool_from_debian ;;
+        etcd@debian) etcd_from_debian ;;
+        *) from_conda "$1" ;;
+        esac
     fi
 )
 
@@ -71,7 +88,7 @@ tool_folder() {
     local name path paths=() folder
     for name; do
         path=$(tool "$name") || exit
-        paths+=("$path")
+        mapfile -t -O "${#paths[@]}" paths <<<"$path"
     done
     # Named for its contents, so that callers with different PATHs do not disturb each other.
     folder=$cache/bin/$(printf '%s\n' "${paths[@]}" | sha256sum | cut -c1-12)

@@ -158,6 +158,9 @@ impl Case {
         if dice.chance(0.5) {
             case.add_faults(dice);
         }
+        if !case.drill["rollback"]["at"].is_null() {
+            case.add_later_legs(dice);
+        }
         case
     }
 
@@ -270,6 +273,21 @@ impl Case {
                 self.drill["repeat"] = json!({"times": 2, "pause": span(dice.within(0.0..20.0))});
             }
         }
+    }
+
+    fn add_later_legs(&mut self, dice: &mut Dice) {
+        if dice.chance(0.2) {
+            let duration = span(dice.pick(&[0.0, 10.0, 60.0]));
+            self.drill["rollback"]["at"] = "100%".into();
+            self.drill["rollback"]["hold"] = json!({"duration": duration, "rewrite": dice.chance(0.5), "replacePods": dice.chance(0.5)});
+        }
+        if self.drill["repeat"].is_null() && dice.chance(0.2) {
+            self.drill["rollback"]["then"] = "upgrade".into();
+        }
+    }
+
+    pub fn retries(&self) -> bool {
+        !self.drill["rollback"]["then"].is_null()
     }
 
     fn reboots(&mut self, dice: &mut Dice, parts: &[String]) {

@@ -49,7 +49,7 @@ impl Evidence<'_> {
             let hop = round % hops + 1;
             let legs = if !rolls_back {
                 1
-            } else if hop < hops {
+            } else if hop < hops || self.case.retries() {
                 3
             } else {
                 2
@@ -109,6 +109,28 @@ impl Evidence<'_> {
         moments.find(|(_, moment)| leg.is_reached(moment)).map(|(span, _)| span.start)
     }
 
+    /// When the cluster converged after a fault that began at this time. A later fault proves nothing.
+    pub fn converged_after(&self, round: &[Leg], began: f64) -> Option<f64> {
+        let retry = round.get(2).filter(|retry| self.case.retries() && retry.sent <= began);
+        let last = retry.or(round.get(1)).unwrap_or(&round[0]);
+        self.reached(last).filter(|_| !last.turns_back)
+    }
+
+    /// No hold evicts two pods of one workload.
+    pub fn check_evictions(&self, legs: &[Leg], found: &mut Findings) {
+        for leg in legs {
+            let writes =
+                self.truth.writes.iter().filter(|write| leg.span.contains(&seconds(write.at)));
+            let pods =
+                writes.filter_map(|write| write.path.strip_suffix("/eviction")?.rsplit('/').next());
+            let pods = std::collections::BTreeSet::from_iter(pods);
+            let workloads =
+                std::collections::BTreeSet::from_iter(pods.iter().map(|pod| pod.split('-').next()));
+            found.require("once", workloads.len() == pods.len(), || format!("evicted {pods:?}"));
+            found.count("evictions", pods.len() as u64);
+        }
+    }
+
     /// The rollback point of this leg's round, if that is known. It is 0 for a component.
     pub fn percent(&self, leg: &Leg, report: &Value) -> Option<usize> {
         let drawn = items(&report["rounds"]).iter().find(|round| round["number"] == leg.round);
@@ -146,18 +168,19 @@ impl Evidence<'_> {
 
     /// A rollback goes out no sooner than its point, and as soon after it as the API allows.
     pub fn check_rollbacks(&self, legs: &[Leg], report: &Value, found: &mut Findings) {
+        let hold = self.case.seconds("/rollback/hold/duration");
         let by_workload = self.case.of_workloads() && self.case.drill["rollback"]["at"].is_object();
         for (index, leg) in legs.iter().enumerate().filter(|(_, leg)| leg.up && leg.turns_back) {
             let Some(past) = self.past_the_point(leg, report) else { continue };
             let sent = legs.get(index + 1).map_or(f64::INFINITY, |next| next.sent);
             if report["verdict"] == "pass" {
-                let early = past.first().is_none_or(|span| sent < span.start);
+                let early = past.first().is_none_or(|span| sent < span.start + hold.unwrap_or(0.0));
                 found.require("rollback", !early, || {
                     format!("sent at {sent:.1}, before its point: {past:?}")
                 });
             }
             let over = reported(&report["ended"]).min(self.log.meddled.unwrap_or(f64::INFINITY));
-            for span in past.iter().filter(|_| !by_workload) {
+            for span in past.iter().filter(|_| !by_workload && hold.is_none()) {
                 let due = first_clear(&self.unreadable, span.start, self.reaction());
                 found.require("rollback", sent.min(over).min(span.end) <= due, || {
                     format!("due at {:.1}, owed by {due:.1}, and sent at {sent:.1}", span.start)

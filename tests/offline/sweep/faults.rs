@@ -231,9 +231,9 @@ impl Evidence<'_> {
             else {
                 continue;
             };
-            let last = legs.get(1).unwrap_or(&legs[0]);
-            let converged =
-                self.reached(last).filter(|_| !last.turns_back).unwrap_or(f64::INFINITY);
+            let converged = |fault: &Value| {
+                self.converged_after(legs, reported(&fault["from"])).unwrap_or(f64::INFINITY)
+            };
             for keys in items(&self.case.drill["faults"]) {
                 let own = || {
                     items(&round["faults"])
@@ -241,8 +241,9 @@ impl Evidence<'_> {
                         .filter(|it| it["name"] == keys["name"] && it["outcome"] == "confirmed")
                 };
                 // `check_faults` ties each claim to the truth.
-                certain |= own().all(|it| reported(&it["from"]) > self.seen_by(converged) + 1.0);
-                possible |= own().all(|it| reported(&it["from"]) > converged - 1.0);
+                certain |=
+                    own().all(|it| reported(&it["from"]) > self.seen_by(converged(it)) + 1.0);
+                possible |= own().all(|it| reported(&it["from"]) > converged(it) - 1.0);
             }
         }
         let has_faults = self.case.drill["faults"].is_array();

@@ -51,6 +51,9 @@ fn judge(case: &Case, truth: &Truth, log: &Log) -> Findings {
     let (evidence, mut found) = (Evidence::new(case, truth, log), Findings::default());
     evidence.check_safety(&mut found);
     let legs = evidence.legs(&mut found);
+    evidence.check_evictions(&legs, &mut found);
+    found.count("drills with a hold", case.drill["rollback"]["hold"].is_object().into());
+    found.count("drills with a retry", case.retries().into());
     for report in &log.reports {
         evidence.check_verdict(&legs, report, &mut found);
         let agree = report["verdict"] == log.reports[0]["verdict"];

@@ -202,6 +202,14 @@ impl Evidence<'_> {
         self.truth.quorum_losses.last().is_some_and(|loss| loss.to.is_none())
     }
 
+    fn ends_in_retry(&self) -> bool {
+        let directions =
+            Vec::from_iter(self.truth.requests.iter().map(|request| request.direction));
+        self.case.retries()
+            && directions.contains(&Direction::Rollback)
+            && directions.last() == Some(&Direction::Upgrade)
+    }
+
     fn nothing_is_left(&self, found: &mut Findings) {
         if self.api_never_came_back() {
             return found.allow("nothing could be cleaned up, as the API never came back");
@@ -211,7 +219,7 @@ impl Evidence<'_> {
         let patch_stands = self.truth.requests.last().is_some_and(|request| {
             request.subject == "StandIn" && request.direction == sim_controls::Direction::Upgrade
         });
-        let is_owed = rolls_back && patch_stands;
+        let is_owed = rolls_back && patch_stands && !self.ends_in_retry();
         let is_way_back =
             |left: &sim_controls::Leftover| is_owed && left.name == "upheaval-old-values";
         found.require("leftover", !is_owed || self.truth.leftovers.iter().any(is_way_back), || {
@@ -241,7 +249,11 @@ impl Evidence<'_> {
                 ["deleted", "paused", "changed"].iter().any(|word| reason.contains(word))
             }
         };
-        if !self.case.drill["rollback"]["at"].is_null() && self.log.reports.iter().any(noticed) {
+        let may_stay = self.ends_in_retry() && self.case.drill["upgrade"]["onFailure"] == "leave";
+        if !self.case.drill["rollback"]["at"].is_null()
+            && !may_stay
+            && self.log.reports.iter().any(noticed)
+        {
             let images = &self.truth.state.images;
             found.require("stranded", !format!("{images:?}").contains("app:new"), || {
                 format!("{images:?}")

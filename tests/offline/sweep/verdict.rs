@@ -225,15 +225,14 @@ impl Evidence<'_> {
             let none = touching.all(|it| it.cause == RebootCause::Upgrade);
             let unproven = within().filter(|it| is_ours(it.cause)).all(|it| self.was_contested(it));
             grounds.add(INCONCLUSIVE, "no reboot was proven", none, unproven);
-            // The first convergence of a round's second leg, or of its only one, ends its reboots.
-            let last = round.get(1).unwrap_or(&round[0]);
-            let converged = self.reached(last).filter(|_| !last.turns_back).unwrap_or(ended);
+            let converged =
+                |it: &Reboot| self.converged_after(round, seconds(it.began)).unwrap_or(ended);
             let ours = || within().filter(|it| is_ours(it.cause) && !self.was_contested(it));
             let shows =
                 |down| self.seen_by(down + NODE_GRACE * self.case.setup.pace + self.staleness());
-            let unseen = ours().all(|it| shows(until(it.down)) > converged);
+            let unseen = ours().all(|it| shows(until(it.down)) > converged(it));
             let mut causes = within().filter(|it| it.cause != RebootCause::Upgrade);
-            let late = causes.all(|it| seconds(it.began) > self.seen_by(converged));
+            let late = causes.all(|it| seconds(it.began) > self.seen_by(converged(it)));
             let crashed = reboots.iter().any(|it| it.cause == RebootCause::Accident);
             grounds.add(
                 INCONCLUSIVE,

@@ -69,7 +69,7 @@ fn remove_stuck_pod(cluster: &Cluster, path: &str) {
 }
 
 /// Calls `reconcile` over and over, as a controller would, for as long as `test` runs.
-fn with_controller(mut reconcile: impl FnMut() + Send, test: impl FnOnce()) {
+pub fn with_controller(mut reconcile: impl FnMut() + Send, test: impl FnOnce()) {
     struct StopOnDrop<'a>(&'a AtomicBool);
     impl Drop for StopOnDrop<'_> {
         fn drop(&mut self) {

@@ -1,8 +1,11 @@
 //! The lab as users start it: by `run --lab`, a drill's `lab` section, or `lab start`.
 
 mod drills;
+mod findings;
+mod hold;
 mod lifetime;
 mod programs;
+mod rehearse;
 mod stand_ins;
 
 use std::fs;

@@ -1,5 +1,6 @@
 //! What a drill that lists no check finds, each beside a healthy cluster in which it finds nothing.
 
+mod canaries;
 mod charts;
 mod few_rights;
 mod healthy;

@@ -79,7 +79,7 @@ k -n {there} delete controllerrevision -l app=rehashed
 k -n {there} annotate statefulset/rehashed look=again
 k -n {there} delete pod -l 'app in (db,agent,api)'
 k -n {there} rollout restart statefulset/db daemonset/agent deployment/api
-k -n {there} rollout status statefulset,daemonset,deployment"#
+k -n {there} rollout status --timeout=20s statefulset,daemonset,deployment || k -n {there} get statefulset,daemonset,deployment,pod -o yaml > /tmp/hang.yaml"#
     );
     operator_drill(&cluster, &operator, &damage, AT_THE_END);
     let mut drill = cluster.start(RUN);

@@ -1,0 +1,25 @@
+#!/bin/sh
+# A fault for the lab's etcd: strace delays each write to its WAL, until the process is killed.
+#
+#   slow-disk.sh start | is-slow | crash
+set -eu
+
+lab=$(realpath "$(dirname "$KUBECONFIG")")
+# As /proc/PID/fd/N. Only this lab's etcd has a WAL below that folder.
+wal=$(find /proc/[0-9]*/fd -lname "$lab/*/member/wal/*.wal" 2>/dev/null | head -n 1)
+pid=$(echo "$wal" | cut -d/ -f3)
+
+is_slow() {
+    [ -n "$pid" ] && grep -qs '^TracerPid:.[1-9]' "/proc/$pid/status"
+}
+
+case $1 in
+start)
+    strace -V
+    setsid --fork strace -f -o /dev/null -p "$pid" -P "$(readlink "$wal")" \
+        -e trace=write -e inject=write:delay_enter=1300000 >/dev/null 2>&1
+    sleep 1
+    ;;
+is-slow) is_slow ;;
+crash) if is_slow; then kill -KILL "$pid"; fi ;;
+esac

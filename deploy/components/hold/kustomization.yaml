@@ -1,0 +1,5 @@
+# For `rollback.hold` with `replacePods`. `rewrite` needs components/writable.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - rbac.yaml

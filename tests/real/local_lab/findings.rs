@@ -1,0 +1,96 @@
+//! Each drill in config/findings fails for its own reason, and passes on the releases that are fine.
+
+use super::*;
+
+/// Runs the drill with one text in it replaced.
+fn run_finding(desk: &Desk, name: &str, (old, new): (&str, &str)) -> Process {
+    let folder = desk.path("findings");
+    succeed(Command::new("cp").arg("-r").arg(format!("{ROOT}/config/findings")).arg(&folder));
+    let drill = fs::read_to_string(folder.join(format!("{name}.yaml"))).unwrap();
+    assert!(drill.contains(old), "{name} has no {old}");
+    desk.write("findings/drill.yaml", drill.replace(old, new));
+    let mut drill = desk.start("run findings/drill.yaml --out out");
+    // One wait is not long enough for the whole of every drill.
+    drill.records(1, "checksBegan");
+    drill
+}
+
+const AS_IT_IS: (&str, &str) = ("kind: Drill", "kind: Drill");
+
+#[track_caller]
+fn fails(name: &str, edit: (&str, &str), check: &str, words: &str) {
+    let desk = Desk::new();
+    let mut drill = run_finding(&desk, name, edit);
+    drill.exits(1);
+    let round = drill.round();
+    let own = items(&round["checks"]).iter().find(|result| result["id"] == check).unwrap();
+    assert_eq!(own["result"], "fail");
+    assert_says(text(&own["message"]), &[words]);
+    desk.assert_no_lab_is_left();
+}
+
+#[track_caller]
+fn passes(name: &str, edit: (&str, &str)) {
+    run_finding(&Desk::new(), name, edit).exits(0);
+}
+
+macro_rules! findings {
+    ($($name:ident: $body:block)*) => {$(
+        #[test]
+        #[ignore = "needs a control plane"]
+        fn $name() $body
+    )*};
+}
+
+findings! {
+    k1: {
+        fails("k1", AS_IT_IS, "no-needless-restarts", "the pods of StatefulSet/default/db were replaced");
+        passes("k1", ("to: 1.34.0", "to: 1.34.3"));
+    }
+    k2: {
+        fails("k2", AS_IT_IS, "objects-are-writable", "exists in both matchLabelKeys and labelSelector");
+        passes("k2", ("emulate: false", "emulate: true"));
+    }
+    h2: {
+        fails("h2", AS_IT_IS, "state-is-restored", "Service/default/dns differs in spec.ports");
+        passes("h2", ("helm: 3.19.0", "helm: 4.2.0"));
+    }
+}
+
+mod slow {
+    use super::*;
+
+    findings! {
+        k3: { fails("k3", AS_IT_IS, "canaries-survive", "Unsupported value: \"PreferSameZone\""); }
+        k4: { fails("k4", AS_IT_IS, "state-is-restored", "ResourceClaim objects can no longer be read"); }
+        k5: { fails("k5", AS_IT_IS, "canaries-survive", "securityContext.appArmorProfile"); }
+        h1: {
+            for edit in [AS_IT_IS, ("helm: 4.2.0", "helm: 3.19.0")] {
+                fails("h1", edit, "state-is-restored", "Secret/default/settings differs in data.feature");
+            }
+        }
+        h3: {
+            for edit in [AS_IT_IS, ("helm: 3.19.0", "helm: 4.1.3")] {
+                fails("h3", edit, "undone", "with the name \"kept\" found");
+            }
+            passes("h3", ("helm: 3.19.0", "helm: 4.2.0"));
+        }
+        h4: {
+            fails("h4", AS_IT_IS, "completed", "spec.strategy.rollingUpdate: Forbidden");
+            passes("h4", ("helm: 4.2.0", "helm: 3.19.0"));
+        }
+        h5: { fails("h5", AS_IT_IS, "completed", "status.storedVersions"); }
+        h6: {
+            fails("h6", AS_IT_IS, "state-is-restored", "from helm (Apply) to helm (Update)");
+            passes("h6", ("helm: 4.0.0", "helm: 4.2.0"));
+        }
+        h7: { fails("h7", AS_IT_IS, "capacity-is-kept", "Deployment/default/api"); }
+        h8: { fails("h8", AS_IT_IS, "rollback-unaided", "blocks its StatefulSet"); }
+        h9: { fails("h9", AS_IT_IS, "state-is-restored", "PersistentVolumeClaim/default/data was deleted and made anew"); }
+        e1: {
+            fails("e1", AS_IT_IS, "writes-survive", "acknowledged");
+            passes("e1", ("etcd: 3.4.16", &format!("etcd: {}", tools_with("etcd@debian").display())));
+        }
+        e2: { fails("e2", AS_IT_IS, "completed", "cannot be downgraded"); }
+    }
+}

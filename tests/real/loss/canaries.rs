@@ -1,0 +1,70 @@
+//! `canaries`, and an operator that a thread plays.
+
+use super::*;
+use crate::good_upgrades::with_controller;
+
+/// The old version marks each Widget. A new one that is faulty deletes those that it finds unmarked when it
+/// starts, which are the ones that were made while neither ran.
+fn drill_operator(is_faulty: bool) -> (Vec<String>, String) {
+    let cluster = Cluster::plain();
+    let operator = cluster.workload_with(
+        Kind::Recreate,
+        "operator",
+        json!({"replicas": 1, "minReadySeconds": 4}),
+    );
+    let widgets = CustomKind::installed(&cluster, "Widget", "Namespaced");
+    cluster.write("widget.json", widgets.object("db").to_string());
+    let check = "checks: [{kind: canaries, manifests: [widget.json]}]\n";
+    cluster.drill(&[
+        WORKLOAD_DRILL,
+        &operator.entry(TO_NEW),
+        "rollback: {at: 100%, hold: 2s}\n",
+        check,
+    ]);
+
+    let client = &cluster.client;
+    let call = |method: &str, path: &str, body| {
+        block_on(crate::api_checks::call(client, method, path, body)).1
+    };
+    let deployment =
+        format!("/apis/apps/v1/namespaces/{}/deployments/operator", operator.namespace);
+    let all = format!("/apis/{}/v1/namespaces/upheaval-canaries/widgets", widgets.group);
+    let mut has_started = false;
+    let reconcile = || {
+        let own = call("GET", &deployment, Value::Null);
+        if own["status"]["availableReplicas"] != 1
+            || own["status"]["observedGeneration"] != own["metadata"]["generation"]
+        {
+            return;
+        }
+        let is_starting =
+            own["spec"].to_string().contains(NEW) && !std::mem::replace(&mut has_started, true);
+        let listed = call("GET", &all, Value::Null);
+        let widgets = listed["items"].as_array().into_iter().flatten();
+        for widget in widgets.filter(|widget| widget["metadata"]["labels"]["seen"].is_null()) {
+            let path = format!("{all}/{}", text(&widget["metadata"]["name"]));
+            if is_starting && is_faulty {
+                call("DELETE", &path, Value::Null);
+            } else {
+                call(
+                    crate::api_checks::MERGE,
+                    &path,
+                    json!({"metadata": {"labels": {"seen": "yes"}}}),
+                );
+            }
+        }
+    };
+    let mut drill = cluster.start(RUN);
+    with_controller(reconcile, || drop(drill.exits(is_faulty.into())));
+    assert!(!cluster.exists("/api/v1/namespaces/upheaval-canaries"));
+    (drill.checks_not_passed(), drill.failures())
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn an_operator_that_loses_what_is_made_during_its_upgrade_fails_and_its_correct_twin_passes() {
+    let (failed, words) = drill_operator(true);
+    assert_eq!(failed, ["canaries-survive: fail"]);
+    assert_says(&words, &["(a copy of Widget/db, made in the upgrade) is lost"]);
+    assert_eq!(drill_operator(false).0, [""; 0]);
+}
