@@ -12,7 +12,7 @@ lab:
   masters: 1
   workers: 0
 
-duration: 90s
+duration: 2m # not every crash loses a write
 settle: 5s
 
 faults:
@@ -23,7 +23,7 @@ faults:
     inject: [./slow-disk.sh, start]
     proof: [./slow-disk.sh, is-slow]
     heal: [./slow-disk.sh, crash]
-    duration: 3s..7s
-    delay: 0s..2s
+    duration: 2s..4s
+    delay: 0s
     cooldown: 0s
     recoveryTimeout: 1m

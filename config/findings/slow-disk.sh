@@ -1,5 +1,5 @@
 #!/bin/sh
-# A fault for the lab's etcd: strace delays each write to its WAL, until the process is killed.
+# A fault for the lab's etcd: strace delays each write to its WAL and its database, until the process is killed.
 #
 #   slow-disk.sh start | is-slow | crash
 set -eu
@@ -15,9 +15,11 @@ is_slow() {
 
 case $1 in
 start)
-    strace -V
-    setsid --fork strace -f -o /dev/null -p "$pid" -P "$(readlink "$wal")" \
-        -e trace=write -e inject=write:delay_enter=1300000 >/dev/null 2>&1
+    strace -V >/dev/null
+    file=$(readlink "$wal")
+    # The database is written every 100 ms, and would otherwise save what the WAL has missed.
+    setsid --fork strace -f -o /dev/null -p "$pid" -P "$file" -P "${file%/wal/*}/snap/db" -e trace=write,pwrite64 \
+        -e inject=write:delay_enter=1000000 -e inject=pwrite64:delay_enter=250000 >/dev/null 2>&1
     sleep 1
     ;;
 is-slow) is_slow ;;

@@ -369,14 +369,13 @@ pub async fn clean_up(api: &Api, scope: &CleanupScope, retry_limit: Duration) ->
     if let Some(own @ Collection { name: Some(name), .. }) = scope.own_status {
         cleaner.delete(own.clone(), name).await;
     }
+    let mut namespaces = Vec::new();
     for owned in &scope.of_checks {
         // A check makes nothing where it may not list.
         let trial = api.call::<IgnoredAny>(owned.list(ListParams::default().limit(1))).await;
         if !trial.is_err_and(|error| error.code() == Some(403)) {
             cleaner.delete_all_in(owned).await;
-            if owned.resource == Collection::NAMESPACES.resource && !scope.ends_with_run {
-                cleaner.await_namespace_deletion(owned).await;
-            }
+            namespaces.extend((owned.resource == Collection::NAMESPACES.resource).then_some(owned));
         }
     }
     if scope.key {
@@ -387,6 +386,9 @@ pub async fn clean_up(api: &Api, scope: &CleanupScope, retry_limit: Duration) ->
         cleaner.delete_all_in(&checkpoint::collection().managed_by_us()).await;
     } else if cleaner.outcome.failures.is_empty() {
         cleaner.delete(checkpoint::collection(), CHECKPOINT_MAP).await;
+    }
+    for namespace in namespaces.into_iter().filter(|_| !scope.ends_with_run) {
+        cleaner.await_namespace_deletion(namespace).await;
     }
     cleaner.outcome.warnings.dedup();
     cleaner.outcome

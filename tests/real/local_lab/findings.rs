@@ -88,7 +88,12 @@ mod slow {
         h8: { fails("h8", AS_IT_IS, "rollback-unaided", "blocks its StatefulSet"); }
         h9: { fails("h9", AS_IT_IS, "state-is-restored", "PersistentVolumeClaim/default/data was deleted and made anew"); }
         e1: {
-            fails("e1", AS_IT_IS, "writes-survive", "acknowledged");
+            let desk = Desk::new();
+            let mut drill = run_finding(&desk, "e1", AS_IT_IS);
+            drill.exits(1);
+            // The first write that is lost may be the renewal of our Lease, which ends the drill.
+            let signs = ["an acknowledged write was lost", "older than our last renewal"];
+            assert!(signs.iter().any(|sign| drill.failures().contains(sign)), "{}", drill.failures());
             passes("e1", ("etcd: 3.4.16", &format!("etcd: {}", tools_with("etcd@debian").display())));
         }
         e2: { fails("e2", AS_IT_IS, "completed", "cannot be downgraded"); }
