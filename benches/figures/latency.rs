@@ -15,7 +15,8 @@ const NEW_IMAGE: &str = "registry.example/release@sha256:00000000000000000000000
 const NEW_VERSION: &str = "4.14.2";
 /// Two of 33 make 5%. The last one crosses the threshold.
 const OPERATORS: [&str; 2] = ["config-operator", "etcd"];
-const SAMPLES: usize = 200;
+/// The default checks take seconds in each round.
+const SAMPLES: usize = 50;
 const POLLED_SAMPLES: u32 = 10;
 const CALM: Duration = Duration::from_millis(400);
 
@@ -152,8 +153,8 @@ pub async fn measure() -> Result {
     for (name, samples) in
         ["upheaval", "bare watcher", "polling loop"].iter().zip(latencies.chunks_mut(SAMPLES))
     {
-        let (median, p99) = (percentile(samples, 50), percentile(samples, 99));
-        println!("{name}: median {median:.1} ms, p99 {p99:.1} ms, of {}", samples.len());
+        let (median, slowest) = (percentile(samples, 50), percentile(samples, 100));
+        println!("{name}: median {median:.1} ms, at most {slowest:.1} ms, of {}", samples.len());
     }
     Ok(())
 }

@@ -165,7 +165,12 @@ impl Round {
                 // Format 1 does not say when a fault took effect.
                 self.faults.iter_mut().for_each(|fault| fault.in_upgrade = true);
             }
-            Event::Noted { message } => self.notes.push(message.clone()),
+            Event::Noted { message } => {
+                // Each stop on one version finds much the same.
+                if !self.notes.contains(message) {
+                    self.notes.push(message.clone());
+                }
+            }
             Event::NotChecked { what } => {
                 if !self.not_checked.contains(what) {
                     self.not_checked.push(what.clone());

@@ -114,6 +114,16 @@ async fn a_namespace_of_that_name_that_someone_else_has_made_is_left_alone() {
     assert!(bench.start(&Memory::default()).refusal().await.contains("someone else has made"));
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_name_that_no_label_could_hold_gives_canaries_plain_names() {
+    let folder = TempDir::new().unwrap();
+    let odd = SETTINGS.replace("name: settings", "name: 'system:Odd Name'");
+    let bench = Bench::new(&format!("{APP}{HOLD}{}", check_with(&folder, &odd))).await;
+    let process = bench.start(&Memory::default());
+    process.until(upgrading).await;
+    assert!(oldest_canary(&bench).await.starts_with("system-odd-name-"));
+}
+
 #[test]
 fn a_bad_manifest_is_refused_with_its_file_and_its_fix() {
     let many = String::from_iter(

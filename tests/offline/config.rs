@@ -359,7 +359,7 @@ fn every_shipped_drill_loads_and_fits_the_schema() {
         load(Some(DrillFileText { name: "drill", text: &text, folder: &findings }), &<_>::default())
             .unwrap()
     };
-    assert_eq!(drills.map(load).count(), 16);
+    assert_eq!(drills.map(load).count(), 18);
 }
 
 #[test]

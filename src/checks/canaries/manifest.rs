@@ -45,10 +45,19 @@ impl Manifest {
             && self.object["spec"]["schedulingGates"].is_null()
     }
 
-    /// Short enough for a CronJob, and for the labels that a StatefulSet derives from it.
+    /// It is a label's value too, and short enough for a CronJob.
     pub fn fresh_name(&self, serial: u64) -> String {
-        let stem = String::from_iter(self.name().chars().take(28));
-        format!("{}-{serial:x}", stem.trim_end_matches(['-', '.']))
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        let stem = self
+            .name()
+            .chars()
+            .take(28)
+            .map(|c| c.to_ascii_lowercase())
+            .map(|c| if is_plain(c) { c } else { '-' });
+        match String::from_iter(stem).trim_matches('-') {
+            "" => format!("canary-{serial:x}"),
+            stem => format!("{stem}-{serial:x}"),
+        }
     }
 
     /// The object that is sent. Copies of a workload must not select each other's pods.

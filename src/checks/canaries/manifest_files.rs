@@ -56,9 +56,29 @@ fn as_manifest(mut object: Value, is_built_in: bool) -> Manifest {
     let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": null, "deployment.kubernetes.io/revision": null});
     let mut patch = json!({"status": null, "metadata": {"annotations": annotations}});
     match (object["apiVersion"].as_str(), object["kind"].as_str()) {
-        (Some("batch/v1"), Some("Job")) => patch["spec"] = json!({"ttlSecondsAfterFinished": null}),
+        (Some("batch/v1"), Some("Job")) => {
+            let assigned = ["controller-uid", "job-name"].into_iter();
+            let assigned =
+                assigned.flat_map(|key| [key.to_owned(), format!("batch.kubernetes.io/{key}")]);
+            let labels = Value::from_iter(assigned.map(|key| (key, Value::Null)));
+            patch["metadata"]["labels"] = labels.clone();
+            patch["spec"] = json!({
+                "ttlSecondsAfterFinished": null, "selector": null, "manualSelector": null,
+                "template": {"metadata": {"labels": labels}},
+            });
+        }
         (Some("v1"), Some("Service")) if object["spec"]["clusterIP"] != "None" => {
-            patch["spec"] = json!({"clusterIP": null, "clusterIPs": null})
+            let mut ports = object["spec"]["ports"].clone();
+            for port in ports.as_array_mut().into_iter().flatten() {
+                json_patch::merge(port, &json!({"nodePort": null}));
+            }
+            patch["spec"] = json!({"clusterIP": null, "clusterIPs": null, "healthCheckNodePort": null, "ports": ports})
+        }
+        (Some("v1"), Some("PersistentVolumeClaim")) => {
+            let assigned = ["bind-completed", "bound-by-controller"]
+                .map(|key| format!("pv.kubernetes.io/{key}"));
+            assigned.iter().for_each(|key| patch["metadata"]["annotations"][key] = Value::Null);
+            patch["spec"] = json!({"volumeName": null});
         }
         (Some("v1"), Some("Secret")) => {
             patch["stringData"] = Value::Null;

@@ -1,5 +1,6 @@
 //! Compares each object with its record as it is listed, and keeps only what differs.
 
+use super::record::{order_hash, scaled_claim_prefixes};
 use crate::cluster::objects::CANARY_NAMESPACE;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -57,6 +58,8 @@ pub struct Observed {
     /// The UIDs of all objects that are not being deleted.
     pub live_uids: BTreeSet<u64>,
     pub autoscaled: BTreeSet<String>,
+    /// By the prefix of a StatefulSet's claims: its label, and the first ordinal that it does not have now.
+    pub scaled_claims: BTreeMap<String, (String, u64)>,
     /// The names of the CRDs that are as they were.
     pub unchanged_definitions: BTreeSet<String>,
     found: BTreeSet<u64>,
@@ -182,6 +185,10 @@ impl<'a> StateComparer<'a> {
             let is_by_others = old.was_owned_by(FieldOwner::Controllers) && may_return;
             FieldChange { path: path.to_owned(), kind: ChangeKind::Removed, is_by_others }
         }));
+        if changes.is_empty() && was.order != 0 && was.order != order_hash(&content) {
+            let path = "the order of initContainers or env".to_owned();
+            changes.push(FieldChange { path, kind: ChangeKind::Changed, is_by_others: false });
+        }
         without_filled_maps(changes)
     }
 }
@@ -209,6 +216,15 @@ impl ObjectVisitor for StateComparer<'_> {
         let uid = keyed_hash(uid_key, &object["metadata"]["uid"]);
         self.observed.live_uids.insert(uid);
         self.observed.autoscaled.extend(autoscaler_target(object));
+        for prefix in scaled_claim_prefixes(object) {
+            let spec = &object["spec"];
+            let counts = [&spec["ordinals"]["start"], &spec["replicas"]]
+                .map(|count| count.as_u64().unwrap_or(0));
+            let label = object_label(&kind.collection.kind, namespace, name);
+            self.observed
+                .scaled_claims
+                .insert(prefix, (label, counts[0].saturating_add(counts[1])));
+        }
         let of_kind = self.before.kinds.get(&group_kind);
         let Some((of_kind, was)) =
             of_kind.and_then(|of_kind| Some((of_kind, of_kind.objects.get(&*key)?)))

@@ -71,3 +71,21 @@ pub fn content_of(object: &Value, ignored_fields: &[&str]) -> Value {
     ignored_fields.iter().for_each(|path| remove_field(&mut content, path));
     content
 }
+
+/// The names in the lists whose order changes what a pod does: init containers, and variables that
+/// refer to each other. Other lists of named items are compared in any order.
+pub fn ordered_names(content: &Value) -> Vec<&str> {
+    let refers = |item: &Value| item["value"].as_str().is_some_and(|value| value.contains("$("));
+    let mut names = Vec::new();
+    for (key, field) in content.as_object().into_iter().flatten() {
+        let items = field.as_array().map_or(&[][..], Vec::as_slice);
+        if key == "initContainers" || key == "env" && items.iter().any(refers) {
+            names.extend(items.iter().filter_map(|item| item["name"].as_str()));
+        }
+        // Containers may be in any order too.
+        let mut below = Vec::from_iter(items.iter().chain([field]).map(ordered_names));
+        below.sort();
+        names.extend(below.concat());
+    }
+    names
+}

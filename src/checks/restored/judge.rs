@@ -71,10 +71,10 @@ impl RecordComparison<'_> {
     pub fn differences(&self) -> Differences {
         let mut found =
             Differences { added: self.observed.added.iter().cloned().collect(), ..<_>::default() };
-        let claims =
-            self.before.kinds.get(CLAIM).into_iter().flat_map(|claims| claims.objects.values());
-        let gone_with_pods =
-            claims.filter(|claim| self.has_gone_with_pod(claim)).map(|claim| claim.uid).collect();
+        let claims = self.before.kinds.get(CLAIM).into_iter().flat_map(|claims| &claims.objects);
+        let gone = claims
+            .filter(|(key, claim)| self.has_gone_with_pod(claim) || self.was_scaled_away(key));
+        let gone_with_pods = gone.map(|(_, claim)| claim.uid).collect();
         for (group_kind, of_kind) in &self.before.kinds {
             if self.is_still_readable(group_kind, of_kind, &mut found) {
                 self.compare_kind(group_kind, of_kind, &gone_with_pods, &mut found);
@@ -165,6 +165,20 @@ impl RecordComparison<'_> {
 
     fn has_gone_with_pod(&self, was: &ObjectRecord) -> bool {
         was.lifecycle == Lifecycle::Attached && self.is_owner_gone(was)
+    }
+
+    /// Whether its StatefulSet has been scaled below this claim, and is meant to delete it then. An
+    /// autoscaler may have gone down and up again.
+    fn was_scaled_away(&self, key: &str) -> bool {
+        let prefix = key.trim_end_matches(|c: char| c.is_ascii_digit());
+        let set = self
+            .observed
+            .scaled_claims
+            .get(prefix)
+            .filter(|_| self.before.scaled_claims.contains(prefix));
+        set.zip(key[prefix.len()..].parse::<u64>().ok()).is_some_and(|((label, end), ordinal)| {
+            ordinal >= *end || ordinal > 0 && self.before.autoscaled.contains(label)
+        })
     }
 
     /// Whether deleting the object destroys something, even if it is made anew.

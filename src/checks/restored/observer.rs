@@ -91,8 +91,7 @@ impl ObjectCheck for RestoredObserver {
         host: &dyn RoundHost,
     ) -> Result<Box<dyn ObjectReader + '_>, String> {
         *self.record.lock() = None;
-        let recorder =
-            StateRecorder { scope: self.scope(host).await, record: StateRecord::default() };
+        let recorder = StateRecorder::new(self.scope(host).await);
         Ok(Box::new(BaselineReader { observer: self, recorder, tracked: host.tracked_health() }))
     }
 

@@ -7,10 +7,11 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::RestoredSettings;
-use super::content::content_of;
+use super::content::{content_of, ordered_names};
 use super::fields::{ObjectManagers, Owner, data_key, depth_to_record};
 use super::lifecycle::{
-    DEFINITION, Lifecycle, changes_by_itself, is_of_platform, lifecycle_of, owner_uid,
+    CLAIM, DEFINITION, Lifecycle, VOLUME, changes_by_itself, is_of_platform, lifecycle_of,
+    owner_uid,
 };
 use crate::cluster::discovery::{ServedKind, is_built_in_group};
 use crate::cluster::objects::{NamespaceSet, is_deployment_tool, stable_hash};
@@ -31,6 +32,8 @@ pub struct StateRecord {
     pub kinds: BTreeMap<String, KindRecord>,
     /// Each object that an autoscaler sizes, as `KIND/NAMESPACE/NAME`.
     pub autoscaled: BTreeSet<String>,
+    /// See `scaled_claim_prefixes`.
+    pub scaled_claims: BTreeSet<String>,
     /// The generation of each CRD, by its name.
     pub definitions: BTreeMap<String, i64>,
     /// A number for each path and each author. Most objects share them.
@@ -64,6 +67,8 @@ pub struct ObjectRecord {
     /// The number of its author's name.
     pub author: u32,
     pub depth: u8,
+    /// See `order_hash`.
+    pub order: u32,
     pub fields: Box<[FieldRecord]>,
 }
 
@@ -116,6 +121,28 @@ pub fn keyed_hash(key: &str, value: &Value) -> u64 {
     // A hasher takes any bytes.
     let _ = serde_json::to_writer(&mut hasher, value);
     hasher.finalize().iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte))
+}
+
+/// 0 if the content has no list whose order matters.
+pub fn order_hash(content: &Value) -> u32 {
+    let names = ordered_names(content);
+    if names.is_empty() {
+        0
+    } else {
+        u32::try_from(stable_hash(&names.join(" ")) >> 32).unwrap_or_default()
+    }
+}
+
+/// For a StatefulSet that deletes the claims of the pods that it scales away, the start of each claim's
+/// `NAMESPACE/NAME`. An ordinal follows it.
+pub fn scaled_claim_prefixes(object: &Value) -> impl Iterator<Item = String> {
+    let (namespace, name) = object_name(object);
+    let deletes = object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete";
+    let templates = object["spec"]["volumeClaimTemplates"].as_array().filter(|_| deletes);
+    templates
+        .into_iter()
+        .flatten()
+        .map(move |template| format!("{namespace}/{}-{name}-", object_name(template).1))
 }
 
 /// Its namespace and its name.
@@ -195,12 +222,36 @@ impl RecordScope<'_> {
 
 pub struct StateRecorder<'a> {
     pub scope: RecordScope<'a>,
-    pub record: StateRecord,
+    record: StateRecord,
+    /// The namespaces, and the UIDs of the claims, that were being deleted already.
+    departing_namespaces: BTreeSet<String>,
+    departing_claims: BTreeSet<u64>,
 }
 
-impl StateRecorder<'_> {
+impl<'a> StateRecorder<'a> {
+    pub fn new(scope: RecordScope<'a>) -> Self {
+        let (record, departing_namespaces, departing_claims) = <_>::default();
+        Self { scope, record, departing_namespaces, departing_claims }
+    }
+
+    /// What is in such a namespace, and the volume of such a claim, is as good as gone too.
+    fn forget_what_will_follow(&mut self) {
+        for (group_kind, of_kind) in &mut self.record.kinds {
+            of_kind.objects.retain(|key, object| {
+                let departs =
+                    self.departing_namespaces.contains(key.split('/').next().unwrap_or_default());
+                self.departing_claims
+                    .extend((departs && group_kind == CLAIM).then_some(object.uid));
+                !departs
+            });
+        }
+        if let Some(volumes) = self.record.kinds.get_mut(VOLUME) {
+            volumes.objects.retain(|_, volume| !self.departing_claims.contains(&volume.owner));
+        }
+    }
+
     fn record_object(&mut self, kind: &ServedKind, object: &Value) -> Option<ObjectRecord> {
-        let Self { scope, record } = self;
+        let Self { scope, record, .. } = self;
         let managers = ObjectManagers::of(object);
         let author = managers.author();
         let lifecycle = scope.lifecycle(kind, object, author)?;
@@ -228,11 +279,13 @@ impl StateRecorder<'_> {
             is_of_chart: object["metadata"]["annotations"]["meta.helm.sh/release-name"].is_string(),
             author: record.add_name(author),
             depth,
+            order: order_hash(&content),
             fields: fields.into(),
         })
     }
 
     pub fn into_record(mut self, result: &ScanResult) -> StateRecord {
+        self.forget_what_will_follow();
         let mut visited = std::mem::take(&mut self.record.kinds);
         let listed = result.kinds.iter().filter(|(_, kind)| kind.error.is_none());
         let kinds = listed.map(|(group_kind, kind)| {
@@ -259,6 +312,12 @@ impl StateRecorder<'_> {
         let group_kind = kind.group_kind();
         let (namespace, name) = object_name(object);
         self.record.autoscaled.extend(autoscaler_target(object));
+        self.record.scaled_claims.extend(scaled_claim_prefixes(object));
+        if object["metadata"]["deletionTimestamp"].is_string() {
+            self.departing_namespaces.extend((group_kind == "Namespace.").then(|| name.to_owned()));
+            self.departing_claims
+                .extend((group_kind == CLAIM).then(|| keyed_hash("", &object["metadata"]["uid"])));
+        }
         if group_kind == DEFINITION {
             let generation = object["metadata"]["generation"].as_i64().unwrap_or_default();
             self.record.definitions.insert(name.to_owned(), generation);

@@ -81,6 +81,16 @@ async fn install(choice: &BuildChoice, flag: &str) -> CommandResult<(Version, Va
     Ok((build.version, json!(name)))
 }
 
+fn refuse_long_step(from: &Version, to: &Version) -> CommandResult<()> {
+    if from.major == to.major && from.minor.abs_diff(to.minor) <= 1 {
+        return Ok(());
+    }
+    Err(CommandError::usage(format!(
+        "Kubernetes cannot go from {from} to {to} in one step: give --to a release of the next minor \
+         version, or start from another with --from"
+    )))
+}
+
 /// Returns the version to go to. Nothing is written until all that can be refused has been.
 async fn prepare_folder(args: &RehearseArgs, folder: &Path) -> CommandResult<Version> {
     let namespaces = chosen_namespaces(args)?;
@@ -90,14 +100,19 @@ async fn prepare_folder(args: &RehearseArgs, folder: &Path) -> CommandResult<Ver
         (None, Some((api, server))) => version_of_cluster(api, server).await?,
         (None, None) => default_kubernetes(),
     };
-    let (to, to_name) = install(&args.to, "--to").await?;
-    let (from, from_name) = install(&from, "--from").await?;
-    if from.major != to.major || from.minor.abs_diff(to.minor) > 1 {
+    // A folder's version is known only once it has been looked at.
+    if let (BuildChoice::Version(from), BuildChoice::Version(to)) = (&from, &args.to) {
+        refuse_long_step(from, to)?;
+    }
+    if from == args.to {
+        let fix = "give --to a later release, or start from an earlier one with --from";
         return Err(CommandError::usage(format!(
-            "Kubernetes cannot go from {from} to {to} in one step: give --to a release of the next minor \
-             version, or start from another with --from"
+            "the rehearsal would start from {from} too: {fix}"
         )));
     }
+    let (to, to_name) = install(&args.to, "--to").await?;
+    let (from, from_name) = install(&from, "--from").await?;
+    refuse_long_step(&from, &to)?;
     let copy = match &source {
         Some((api, server)) => ClusterCopy::from_cluster(api, server, namespaces).await?,
         None => ClusterCopy::from_files(&args.load, namespaces)?,

@@ -3,6 +3,7 @@
 //! The pods are chosen and stored first, and each eviction names its pod's UID. So no workload loses
 //! a second pod, however often the drill is resumed.
 
+use crate::common::redact::Redacted;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use crate::checks::{RoundHost, call_patiently, is_refused_by_budget, not_checked
 use crate::cluster::objects::{Collection, NamespaceSet, Pod, WorkloadId, WorkloadKind};
 use crate::cluster::pace::RequestPacer;
 use crate::cluster::{Api, ApiResult, read, retry_for};
-use crate::common::text::join_first;
+use crate::common::text::{join_first, truncate_to};
 use crate::common::time::format_duration;
 use crate::drill::step::HoldAction;
 use crate::journal::deadline::API_OUTAGE_GRACE;
@@ -32,6 +33,8 @@ struct ChosenPods {
     /// By the server's clock. A replacement is no older.
     at: Timestamp,
     pods: Vec<ChosenPod>,
+    /// The workloads that were short of a pod, and so keep the others. Each has what its status says.
+    unready: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,6 +72,23 @@ fn is_serving(pod: &Pod) -> bool {
     pod.summary.ready && !pod.summary.terminating
 }
 
+fn count_wanted_pods(workload: &Value) -> u64 {
+    let counts = [&workload["spec"]["replicas"], &workload["status"]["desiredNumberScheduled"]];
+    counts.into_iter().find_map(Value::as_u64).unwrap_or(0)
+}
+
+fn describe_missing_pods(workload: &Value) -> Option<String> {
+    let status = &workload["status"];
+    let wanted = count_wanted_pods(workload);
+    let ready = status["readyReplicas"].as_u64().or(status["numberReady"].as_u64()).unwrap_or(0);
+    let mut conditions = status["conditions"].as_array().into_iter().flatten();
+    let failure = conditions.find(|condition| condition["type"] == "ReplicaFailure");
+    let words = failure.and_then(|failure| failure["message"].as_str());
+    let words = words.map(|words| format!(" ({})", truncate_to(&Redacted::message(words), 200)));
+    (ready < wanted)
+        .then(|| format!("it has {ready} of {wanted} pods ready{}", words.unwrap_or_default()))
+}
+
 pub struct PodReplacer<'a> {
     host: &'a dyn RoundHost,
     api: Api,
@@ -94,6 +114,24 @@ impl<'a> PodReplacer<'a> {
         Ok(by_workload)
     }
 
+    async fn unready_workloads(&self, namespace: &str) -> ApiResult<BTreeMap<WorkloadId, String>> {
+        let mut unready = BTreeMap::new();
+        for kind in WorkloadKind::ALL {
+            let collection = kind.collection().within(namespace);
+            let describe = |object: Value| {
+                let [namespace, name] = ["namespace", "name"]
+                    .map(|field| object["metadata"][field].as_str().unwrap_or_default().to_owned());
+                Some((WorkloadId { kind, namespace, name }, describe_missing_pods(&object)?))
+            };
+            self.pacer.wait_for_turn().await;
+            unready.extend(
+                retry_for(API_OUTAGE_GRACE, || read::filter_map(&self.api, &collection, describe))
+                    .await?,
+            );
+        }
+        Ok(unready)
+    }
+
     async fn choose_pods(&self) -> ApiResult<ChosenPods> {
         let scope = self.host.upgrade_scope().namespaces;
         let namespaces = match &scope {
@@ -101,23 +139,23 @@ impl<'a> PodReplacer<'a> {
             _ => BTreeSet::from([String::new()]),
         };
         let mut pods = Vec::new();
+        let mut unready = BTreeMap::new();
         for namespace in &namespaces {
+            unready.append(&mut self.unready_workloads(namespace).await?);
             for (workload, own) in self.pods_by_workload(namespace).await? {
-                // A workload that is short of a pod already keeps the others.
-                let is_whole = own
-                    .iter()
-                    .all(|pod| is_serving(pod) || !pod.summary.runs || pod.summary.terminating);
-                let pod = own.into_iter().rfind(is_serving);
-                if let Some(pod) = pod.filter(|_| is_whole && scope.contains(&workload.namespace)) {
-                    pods.push(ChosenPod {
-                        workload,
-                        name: pod.metadata.name,
-                        uid: pod.metadata.uid,
-                    });
+                let may_evict =
+                    scope.contains(&workload.namespace) && !unready.contains_key(&workload);
+                if let Some(Pod { metadata, .. }) =
+                    own.into_iter().rfind(is_serving).filter(|_| may_evict)
+                {
+                    pods.push(ChosenPod { workload, name: metadata.name, uid: metadata.uid });
                 }
             }
         }
-        Ok(ChosenPods { at: self.api.server_time().unwrap_or(self.host.now()), pods })
+        unready.retain(|workload, _| scope.contains(&workload.namespace));
+        let unready =
+            unready.iter().map(|(workload, why)| format!("{workload}, as {why}")).collect();
+        Ok(ChosenPods { at: self.api.server_time().unwrap_or(self.host.now()), pods, unready })
     }
 
     async fn evict(&self, ChosenPod { workload, name, uid }: &ChosenPod) -> ApiResult<Replacement> {
@@ -137,9 +175,7 @@ impl<'a> PodReplacer<'a> {
         let collection = workload.collection();
         self.pacer.wait_for_turn().await;
         let found = retry_for(API_OUTAGE_GRACE, || read::list_all::<Value>(&self.api, &collection));
-        let object = found.await?.pop().unwrap_or_default();
-        let counts = [&object["spec"]["replicas"], &object["status"]["desiredNumberScheduled"]];
-        Ok(counts.into_iter().find_map(Value::as_u64).unwrap_or(0))
+        Ok(found.await?.first().map_or(0, count_wanted_pods))
     }
 
     /// `pods` are the workload's, as they are now.
@@ -216,7 +252,7 @@ impl<'a> PodReplacer<'a> {
         let states = self.follow(&chosen).await.map_err(failed)?;
 
         let mut missing = Vec::new();
-        let mut spared = Vec::new();
+        let mut spared = chosen.unready.clone();
         for (ChosenPod { workload, .. }, state) in chosen.pods.iter().zip(states) {
             match state {
                 Replacement::Done => {}
@@ -231,7 +267,7 @@ impl<'a> PodReplacer<'a> {
                 }
             }
         }
-        let total = chosen.pods.len();
+        let total = chosen.pods.len() + chosen.unready.len();
         let result = if missing.is_empty() {
             let message =
                 format!("a pod was replaced in {} of {total} workloads", total - spared.len());

@@ -64,6 +64,8 @@ mod slow {
         k3: { fails("k3", AS_IT_IS, "canaries-survive", "Unsupported value: \"PreferSameZone\""); }
         k4: { fails("k4", AS_IT_IS, "state-is-restored", "ResourceClaim objects can no longer be read"); }
         k5: { fails("k5", AS_IT_IS, "canaries-survive", "securityContext.appArmorProfile"); }
+        k6: { fails("k6", AS_IT_IS, "no-needless-restarts", "the rollback: the pods of StatefulSet/upheaval-canaries/db-"); }
+        k7: { fails("k7", AS_IT_IS, "canaries-survive", "\"VolumeAttributesClass\": unsupported scope"); }
         h1: {
             for edit in [AS_IT_IS, ("helm: 4.2.0", "helm: 3.19.0")] {
                 fails("h1", edit, "state-is-restored", "Secret/default/settings differs in data.feature");

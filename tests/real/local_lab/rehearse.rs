@@ -128,10 +128,11 @@ fn it_only_reads_its_source_and_refuses_bad_input_before_it_writes_a_file() {
     desk.write("full/theirs.txt", "kept");
     let source = format!("--kubeconfig {}", cluster.server.dir.join("kubeconfig").display());
     for (words, code, expected) in [
+        ("--to 1.34.3", 2, "would start from 1.34.3 too"),
         ("--to 1.34", 2, "write all three numbers"),
         ("--to 1.34.3 --from 1.31.4", 2, "in one step"),
         ("--to 1.34.3 --namespace kube-system", 2, "the platform's"),
-        ("--to 1.34.3 --namespace nowhere", 3, "nothing was found in the namespace nowhere"),
+        ("--to 1.33.4 --namespace nowhere", 3, "nothing was found in the namespace nowhere"),
         ("--to 1.34.3 --out full", 2, "is not empty"),
     ] {
         assert_says(&desk.start(&format!("rehearse {source} {words}")).exits(code), &[expected]);

@@ -68,3 +68,25 @@ fn an_operator_that_loses_what_is_made_during_its_upgrade_fails_and_its_correct_
     assert_says(&words, &["(a copy of Widget/db, made in the upgrade) is lost"]);
     assert_eq!(drill_operator(false).0, [""; 0]);
 }
+
+#[test]
+#[ignore = "needs a control plane"]
+fn what_kubectl_exports_serves_as_a_manifest_and_a_workload_with_no_pod_is_named_by_the_hold() {
+    let cluster = Cluster::plain();
+    let operator = operator(&cluster);
+    let here = &operator.namespace;
+    let job = json!({"metadata": {"annotations": null}, "spec": {"suspend": true}});
+    create(&cluster, here, &merged(chart_hook("seed", ""), job));
+    cluster.kubectl(&format!("-n {here} create service nodeport open --tcp=80"));
+    cluster.write("exported.yaml", cluster.kubectl(&format!("-n {here} get job,service -o yaml")));
+    let no_account = json!({"spec": {"template": {"spec": {"serviceAccountName": "missing"}}}});
+    create(&cluster, here, &merged(deployment("stuck", 1, OLD), no_account));
+    let rest = "rollback: {at: 100%, hold: {replacePods: true}}\nchecks: [{kind: canaries, manifests: [exported.yaml]}]\n";
+    operator_drill(&cluster, &operator, "", rest);
+    let mut drill = cluster.start(RUN);
+    drill.exits(0);
+    assert_says(
+        &lines_of(&drill, "notChecked"),
+        &["/stuck, as it has 0 of 1 pods ready", "serviceaccount \"missing\" not found"],
+    );
+}

@@ -103,3 +103,52 @@ fn objects_whose_kind_is_no_longer_served_are_lost() {
     drill.exits(1);
     assert_says(&drill.failures(), &["/theirs is lost, as its kind is no longer served"]);
 }
+
+#[test]
+#[ignore = "needs a control plane"]
+fn swapped_init_containers_fail_and_a_claim_that_was_going_anyway_does_not() {
+    let cluster = Cluster::plain();
+    let operator = operator(&cluster);
+    let here = &operator.namespace;
+    let inits = |names: [&str; 2]| json!({"template": {"spec": {"initContainers": names.map(|name| json!({"name": name, "image": OLD}))}}});
+    create(
+        &cluster,
+        here,
+        &merged(deployment("idle", 0, OLD), json!({"spec": inits(["restore", "migrate"])})),
+    );
+    // The StatefulSet is paused by a service account that is missing, so the claims are made here.
+    let policy = json!({"spec": {
+        "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}, "volumeClaimTemplates": [claim("data")],
+        "template": {"spec": {"serviceAccountName": "missing"}},
+    }});
+    let there = other_namespace(&cluster, here);
+    for name in ["data-db-0", "data-db-1"] {
+        create(&cluster, &there, &claim(name));
+    }
+    create(&cluster, &there, &merged(chart_workload("StatefulSet", "db", 2, OLD), policy));
+    let held = create(
+        &cluster,
+        &there,
+        &merged(claim("held"), json!({"metadata": {"finalizers": ["example.com/keep"]}})),
+    );
+    let volume = json!({"spec": {
+        "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "csi": {"driver": "example.com", "volumeHandle": "a"},
+        "claimRef": {"namespace": there, "name": "held", "uid": held["metadata"]["uid"]},
+    }});
+    create(&cluster, &there, &object("v1", "PersistentVolume", here, volume));
+    cluster.kubectl(&format!("-n {there} delete pvc held --wait=false"));
+    let damage = format!(
+        r#"k patch deployment idle --type=merge -p '{}'
+k -n {there} scale statefulset db --replicas=1
+k -n {there} patch pvc held --type=merge -p '{{"metadata":{{"finalizers":null}}}}'
+k -n {there} delete --wait=false pvc/data-db-1 pv/{here}"#,
+        json!({"spec": inits(["migrate", "restore"])})
+    );
+    operator_drill(&cluster, &operator, &damage, AT_THE_END);
+    let mut drill = cluster.start(RUN);
+    drill.exits(1);
+    assert_eq!(
+        drill.failures(),
+        format!("Deployment/{here}/idle differs in the order of initContainers or env\n")
+    );
+}
