@@ -167,7 +167,9 @@ impl<'a> Examination<'a> {
             return client.delete(collection, canary).await.map_err(Problem::Undeletable);
         }
         let usual = BTreeSet::from_iter(usual_sign(manifest));
-        let wanted = self.copies.first.as_ref().map_or(&usual, |first| &first.signs);
+        // A first canary that lost a field on the way in was another object, and is no example.
+        let example = self.copies.first.as_ref().filter(|first| first.dropped.is_empty());
+        let wanted = example.map_or(&usual, |first| &first.signs);
         let shown = signs_shown(manifest, live.unwrap_or(&Value::Null));
         wanted.difference(&shown).next().map_or(Ok(()), |sign| Err(Problem::Unfinished(*sign)))
     }

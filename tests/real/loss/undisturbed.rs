@@ -77,9 +77,9 @@ fn a_new_revision_of_the_same_spec_fails_and_a_deleted_pod_or_a_restart_does_not
         r#"k -n {there} patch statefulset/rehashed --subresource=status --type=merge -p '{{"status":{{"collisionCount":1}}}}'
 k -n {there} delete controllerrevision -l app=rehashed
 k -n {there} annotate statefulset/rehashed look=again
-k -n {there} delete pod -l 'app in (db,agent,api)'
+k -n {there} delete pod --wait=false -l 'app in (db,agent,api)'
 k -n {there} rollout restart statefulset/db daemonset/agent deployment/api
-k -n {there} rollout status --timeout=20s statefulset,daemonset,deployment || k -n {there} get statefulset,daemonset,deployment,pod -o yaml > /tmp/hang.yaml"#
+k -n {there} rollout status statefulset,daemonset,deployment"#
     );
     operator_drill(&cluster, &operator, &damage, AT_THE_END);
     let mut drill = cluster.start(RUN);
