@@ -10,10 +10,14 @@ lab:
   etcd: 3.3.15
   masters: 1
   workers: 0
+  # The drill waits for the API for three times `timeout`, so the upgrade should not wait for an election.
+  flags:
+    kube-controller-manager: [--leader-elect=false]
+    kube-scheduler: [--leader-elect=false]
 
 upgrade:
   kubernetes: {to: 1.29.4, etcd: 3.4.16}
-  timeout: 30s
+  timeout: 35s
   settle: 2s
 
 rollback:

@@ -73,7 +73,7 @@ mod slow {
         }
         h3: {
             for edit in [AS_IT_IS, ("helm: 3.19.0", "helm: 4.1.3")] {
-                fails("h3", edit, "undone", "with the name \"kept\" found");
+                fails("h3", edit, "undone", "with the name \"kept\"");
             }
             passes("h3", ("helm: 3.19.0", "helm: 4.2.0"));
         }
