@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use upheaval::cluster::objects::Collection;
 use upheaval::cluster::{Api, ApiRequest, kubeconfig};
 use upheaval::config::ControlPlaneProcess;
-use upheaval::lab::{Lab, LabFolder, LabSpec, Request, send_request};
+use upheaval::lab::{Lab, LabFolder, LabSpec};
 
 use crate::control_plane::release;
 use crate::lab::{BINARY, Result, client_of, percentile};
@@ -113,12 +113,16 @@ pub async fn measure() -> Result {
     let deployments = Collection::DEPLOYMENTS.within("default");
     let began = Instant::now();
     api.call::<Value>(deployments.create(&web)).await?;
-    send_request(&folder, &Request::SetUp, |_| {}).await?;
-    let ready = api.call::<Value>(deployments.get("web")).await?["status"]["readyReplicas"].take();
+    while api.call::<Value>(deployments.get("web")).await?["status"]["readyReplicas"] != 1000 {
+        if began.elapsed().as_secs() > 600 {
+            return Err("the pods did not become ready in 10 minutes".into());
+        }
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    }
     let status = fs::read_to_string(format!("/proc/{}/status", lab.process_id().ok_or("no lab")?))?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).ok_or("no peak")?;
     println!(
-        "{ready} pods ready after {:.0} s; the lab's process peaked at {}",
+        "1,000 pods ready after {:.0} s; the lab's process peaked at {}",
         began.elapsed().as_secs_f64(),
         peak.trim()
     );

@@ -19,6 +19,11 @@ impl LegNumber {
     /// The upgrade again, after its rollback.
     pub const RETRY: Self = Self(3);
 
+    /// How many legs there have been, with this one.
+    pub fn count(self) -> usize {
+        self.0 as usize
+    }
+
     pub fn next(self) -> Self {
         Self(self.0.saturating_add(1))
     }

@@ -133,7 +133,8 @@ mod slow {
         assert_says(
             &passed,
             &[
-                "errors alerts available same writes-survive reads-are-fresh watches-are-complete state-is-restored",
+                "writes-survive reads-are-fresh watches-are-complete state-is-restored",
+                "errors alerts available same",
             ],
         );
 

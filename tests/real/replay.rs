@@ -178,7 +178,7 @@ mod slow {
             let mut drill = lab.start(words);
             drill.records(2, "requested");
             drill.exits(1);
-            assert_eq!(drill.checks_not_passed(), ["orders: fail"]);
+            assert_eq!(drill.checks_not_passed(), ["orders: fail", "state-is-restored: fail"]);
             assert_eq!(
                 (faults(&lab, folder).len(), faults(&lab, folder)),
                 (3, faults(&lab, "out"))

@@ -23,6 +23,8 @@ const MANAGER: &str = "upheaval-dry-run";
 const MAX_MISSES: usize = 3;
 /// For one pass over the objects, on a slow API.
 const PASS_LIMIT: Duration = Duration::from_secs(3 * 60);
+/// A failure that may pass by itself is believed only when it comes this often in a row.
+const FAILURES_TO_BELIEVE: usize = 3;
 const PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone)]
@@ -49,7 +51,9 @@ impl DryRunner<'_> {
     /// Asks again for up to `patience` where the answer may change by itself. Returns one answer for each.
     pub async fn ask_all(&self, candidates: &[Candidate], patience: Duration) -> Vec<Answer> {
         let mut answers = vec![Answer::NotAsked; candidates.len()];
+        let mut failures_in_a_row = vec![0; candidates.len()];
         let mut until = None;
+        let mut late_passes = 0;
         loop {
             let misses = Misses::default();
             let began = Instant::now();
@@ -63,9 +67,25 @@ impl DryRunner<'_> {
                 }
             });
             stream::iter(Vec::from_iter(questions)).buffered(REQUESTS_AT_ONCE).count().await;
-            if !answers.iter().any(Answer::may_pass_by_itself)
-                || Instant::now() >= *until.get_or_insert(Instant::now() + patience)
-            {
+            for (count, answer) in failures_in_a_row.iter_mut().zip(&answers) {
+                let has_failed = matches!(answer, Answer::Refused(Refusal::Failure, _));
+                *count = if has_failed { *count + 1 } else { 0 };
+            }
+            if Instant::now() >= *until.get_or_insert(Instant::now() + patience) {
+                late_passes += 1;
+            }
+            let is_doubtful = |count: &usize| (1..FAILURES_TO_BELIEVE).contains(count);
+            let is_done = match late_passes {
+                0 => !answers.iter().any(Answer::may_pass_by_itself),
+                FAILURES_TO_BELIEVE.. => true,
+                _ => !failures_in_a_row.iter().any(is_doubtful),
+            };
+            if is_done {
+                for (answer, count) in answers.iter_mut().zip(&failures_in_a_row) {
+                    if is_doubtful(count) {
+                        *answer = Answer::NotAsked;
+                    }
+                }
                 return answers;
             }
             sleep(PAUSE).await;

@@ -54,7 +54,9 @@ pub fn is_rollback_reverted(version: &ClusterVersion, request: &RequestAnnotatio
 pub fn foreign_change_in_history(version: &ClusterVersion, round: &Round) -> Option<String> {
     let began = release_plan(round).last_upgrade_started?;
     let since = || version.status.history.iter().filter(|entry| entry.started_time > Some(began));
-    (since().count() > round.request_legs().count()).then(|| {
+    // A process that took the round from the cluster's annotation knows only the last leg.
+    let requests = round.last_request_leg().map_or(0, |leg| leg.request.step.count());
+    (since().count() > requests).then(|| {
         let labels =
             Vec::from_iter(since().rev().map(|entry| entry.release.label())).join(", then ");
         format!("someone else changed the target meanwhile: the history has {labels}")

@@ -1,6 +1,6 @@
 //! What people, autoscalers and bad luck do to a cluster in mid-drill. None of it mends itself.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 use upheaval::sim::actors::hardware::MachinePhase;
 use upheaval::sim::actors::seed;
@@ -38,9 +38,24 @@ pub enum Mishap {
 fn change_spec(store: &mut Store, kind: Kind, key: &Key, field: &str, value: Value) {
     let Some(mut object) = store.entry(kind, key).map(|entry| entry.object.clone()) else { return };
     *object.path_mut(&["spec", field]) = value;
+    save_next_generation(store, kind, object);
+}
+
+fn save_next_generation(store: &mut Store, kind: Kind, mut object: Value) {
     *object.path_mut(&["metadata", "generation"]) =
         (object["metadata"]["generation"].int() + 1).into();
     store.save(kind, object, Caller::Admin);
+}
+
+/// As `kubectl scale` does. An API server records who set the size.
+fn scale(store: &mut Store, kind: Kind, key: &Key, replicas: u32) {
+    let Some(mut object) = store.entry(kind, key).map(|entry| entry.object.clone()) else { return };
+    *object.path_mut(&["spec", "replicas"]) = replicas.into();
+    *object.path_mut(&["metadata", "managedFields"]) = json!([{
+        "manager": "kubectl", "operation": "Update", "subresource": "scale",
+        "fieldsV1": {"f:spec": {"f:replicas": {}}},
+    }]);
+    save_next_generation(store, kind, object);
 }
 
 /// Also deletes what the workload owns, as the garbage collector would.
@@ -118,7 +133,7 @@ pub fn cause(sim: &SimCluster, mishap: &Mishap) {
         }
         Mishap::Scale(name, replicas) => {
             let Some((kind, key, _)) = seeded(name) else { return };
-            change_spec(store, kind, &key, "replicas", (*replicas).into());
+            scale(store, kind, &key, *replicas);
         }
     }
 }
