@@ -22,7 +22,6 @@ const NEW: &str = "registry.example/release@sha256:36a138e3d72c8194e1c233d62af63
 /// recorded ClusterVersion from the moment that the recorder sent its own request.
 struct Replay {
     drill: Drill,
-
     run: Run,
     snapshot: Snapshot,
     start: Timestamp,
@@ -155,6 +154,9 @@ impl Replay {
             .next_step()
             {
                 Step::Record(events) => self.record(events),
+                Step::BeginChecks => {
+                    self.record([Event::ChecksBegan { baselines: <_>::default() }])
+                }
                 Step::EndChecks => self.record([Event::ChecksEnded]),
                 Step::Begin(Write::Patch { body, .. })
                 | Step::Reverse(Write::Patch { body, .. }) => {
