@@ -280,7 +280,7 @@ impl Api {
 /// Drops the pool: if an API server's node went down, the other connections are likely dead too.
 fn drop_pool_on_timeout(pool: &CancellationToken) -> ApiError {
     pool.cancel();
-    ApiError::NoAnswer("no answer in time".to_owned())
+    ApiError::timed_out()
 }
 
 /// Whether the server has refused our client certificate as expired.

@@ -25,7 +25,18 @@ pub enum ApiError {
     Malformed(String),
 }
 
+const TIMED_OUT: &str = "no answer in time";
+
 impl ApiError {
+    pub fn timed_out() -> Self {
+        Self::NoAnswer(TIMED_OUT.to_owned())
+    }
+
+    /// Whether the connection failed, as opposed to the server taking too long.
+    pub fn is_connection_failure(&self) -> bool {
+        matches!(self, Self::NoAnswer(why) if why != TIMED_OUT)
+    }
+
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Status { code, .. } => Some(*code),

@@ -73,6 +73,7 @@ impl Refusal {
                 Self::NoRight
             }
             Some(403 | 405 | 415) => Self::OfUs,
+            _ if error.is_connection_failure() => Self::Outage,
             _ if error.is_client_side() || message.contains("etcdserver") => Self::Outage,
             Some(400..500) => Self::Invalid,
             _ => Self::Failure,
