@@ -23,8 +23,8 @@ const MANAGER: &str = "upheaval-dry-run";
 const MAX_MISSES: usize = 3;
 /// For one pass over the objects, on a slow API.
 const PASS_LIMIT: Duration = Duration::from_secs(3 * 60);
-/// A failure that may pass by itself is believed only when it comes this often in a row.
-const FAILURES_TO_BELIEVE: usize = 3;
+/// However little patience there is, one or two failures may be bad luck.
+const MIN_FAILURES: usize = 3;
 const PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone)]
@@ -41,6 +41,25 @@ impl Answer {
     }
 }
 
+/// An object's failures in a row. A network that loses requests does not keep one up for long.
+#[derive(Clone, Copy)]
+struct FailureStreak {
+    since: Instant,
+    count: usize,
+}
+
+impl FailureStreak {
+    fn after(earlier: Option<Self>, answer: &Answer) -> Option<Self> {
+        let Self { since, count } = earlier.unwrap_or(Self { since: Instant::now(), count: 0 });
+        matches!(answer, Answer::Refused(Refusal::Failure, _))
+            .then_some(Self { since, count: count + 1 })
+    }
+
+    fn has_lasted(self, patience: Duration) -> bool {
+        self.count >= MIN_FAILURES && self.since.elapsed() >= patience
+    }
+}
+
 /// The latest refusal of each kind, and how many there have been in a row. Rights often differ between
 /// the drill's namespaces and others.
 type Misses = Mutex<BTreeMap<(Arc<str>, Priority), (usize, Answer)>>;
@@ -48,48 +67,45 @@ type Misses = Mutex<BTreeMap<(Arc<str>, Priority), (usize, Answer)>>;
 pub struct DryRunner<'a>(pub &'a ClusterScan<'a>);
 
 impl DryRunner<'_> {
-    /// Asks again for up to `patience` where the answer may change by itself. Returns one answer for each.
+    /// Asks again for `patience` where the answer may change by itself, and as long again for a failure
+    /// that began late. Returns one answer for each.
     pub async fn ask_all(&self, candidates: &[Candidate], patience: Duration) -> Vec<Answer> {
         let mut answers = vec![Answer::NotAsked; candidates.len()];
-        let mut failures_in_a_row = vec![0; candidates.len()];
-        let mut until = None;
-        let mut late_passes = 0;
-        loop {
-            let misses = Misses::default();
-            let began = Instant::now();
-            let open = candidates
-                .iter()
-                .zip(&mut answers)
-                .filter(|(_, answer)| answer.may_pass_by_itself());
-            let questions = open.map(async |(candidate, answer)| {
-                if began.elapsed() < PASS_LIMIT {
-                    *answer = self.ask_unless_hopeless(candidate, &misses).await;
-                }
-            });
-            stream::iter(Vec::from_iter(questions)).buffered(REQUESTS_AT_ONCE).count().await;
-            for (count, answer) in failures_in_a_row.iter_mut().zip(&answers) {
-                let has_failed = matches!(answer, Answer::Refused(Refusal::Failure, _));
-                *count = if has_failed { *count + 1 } else { 0 };
+        let mut streaks = vec![None; candidates.len()];
+        let is_doubtful =
+            |streak: Option<FailureStreak>| streak.is_some_and(|it| !it.has_lasted(patience));
+        let mut first_pass_ended = None;
+        for passes in 1.. {
+            self.ask_again(candidates, &mut answers).await;
+            let waited = first_pass_ended.get_or_insert_with(Instant::now).elapsed();
+            for (streak, answer) in streaks.iter_mut().zip(&answers) {
+                *streak = FailureStreak::after(*streak, answer);
             }
-            if Instant::now() >= *until.get_or_insert(Instant::now() + patience) {
-                late_passes += 1;
-            }
-            let is_doubtful = |count: &usize| (1..FAILURES_TO_BELIEVE).contains(count);
-            let is_done = match late_passes {
-                0 => !answers.iter().any(Answer::may_pass_by_itself),
-                FAILURES_TO_BELIEVE.. => true,
-                _ => !failures_in_a_row.iter().any(is_doubtful),
+            let goes_on = if waited < patience {
+                answers.iter().any(Answer::may_pass_by_itself)
+            } else {
+                (waited < 2 * patience || passes < MIN_FAILURES)
+                    && streaks.iter().copied().any(is_doubtful)
             };
-            if is_done {
-                for (answer, count) in answers.iter_mut().zip(&failures_in_a_row) {
-                    if is_doubtful(count) {
-                        *answer = Answer::NotAsked;
-                    }
-                }
-                return answers;
+            if !goes_on {
+                break;
             }
             sleep(PAUSE).await;
         }
+        let settle = |(answer, streak)| if is_doubtful(streak) { Answer::NotAsked } else { answer };
+        answers.into_iter().zip(streaks).map(settle).collect()
+    }
+
+    async fn ask_again(&self, candidates: &[Candidate], answers: &mut [Answer]) {
+        let misses = Misses::default();
+        let began = Instant::now();
+        let open = candidates.iter().zip(answers).filter(|(_, answer)| answer.may_pass_by_itself());
+        let questions = open.map(async |(candidate, answer)| {
+            if began.elapsed() < PASS_LIMIT {
+                *answer = self.ask_unless_hopeless(candidate, &misses).await;
+            }
+        });
+        stream::iter(Vec::from_iter(questions)).buffered(REQUESTS_AT_ONCE).count().await;
     }
 
     async fn ask_unless_hopeless(&self, candidate: &Candidate, misses: &Misses) -> Answer {
