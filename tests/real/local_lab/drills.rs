@@ -83,6 +83,13 @@ fn each_kind_of_fault_is_confirmed_and_a_lost_leader_is_replaced() {
 /// The manual's example, with the operator as this profile builds it.
 fn operator_drill(desk: &Desk, edit: impl Fn(String) -> String) {
     let mut build = Command::new(env!("CARGO"));
+    // Cargo sets these for the test. A build script that watches them would have everything built again.
+    let is_ours = |name: &str| {
+        ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(|start| name.starts_with(start))
+    };
+    for (name, _) in std::env::vars().filter(|(name, _)| is_ours(name)) {
+        build.env_remove(name);
+    }
     build.current_dir(ROOT).args(["build", "--example", "operator"]);
     succeed(build.args((!cfg!(debug_assertions)).then_some("--release")));
     let built = Path::new(BINARY).with_file_name("examples");
