@@ -29,10 +29,12 @@ fn drill_operator(is_faulty: bool) -> (Vec<String>, String) {
     let deployment =
         format!("/apis/apps/v1/namespaces/{}/deployments/operator", operator.namespace);
     let all = format!("/apis/{}/v1/namespaces/upheaval-canaries/widgets", widgets.group);
-    let mut has_started = false;
+    let (mut has_started, mut deleted) = (false, 0);
     let reconcile = || {
         let own = call("GET", &deployment, Value::Null);
+        // The controller's first status for the new spec still counts the old pod as available.
         if own["status"]["availableReplicas"] != 1
+            || own["status"]["updatedReplicas"] != 1
             || own["status"]["observedGeneration"] != own["metadata"]["generation"]
         {
             return;
@@ -45,6 +47,7 @@ fn drill_operator(is_faulty: bool) -> (Vec<String>, String) {
             let path = format!("{all}/{}", text(&widget["metadata"]["name"]));
             if is_starting && is_faulty {
                 call("DELETE", &path, Value::Null);
+                deleted += 1;
             } else {
                 call(
                     crate::api_checks::MERGE,
@@ -56,6 +59,7 @@ fn drill_operator(is_faulty: bool) -> (Vec<String>, String) {
     };
     let mut drill = cluster.start(RUN);
     with_controller(reconcile, || drop(drill.exits(is_faulty.into())));
+    assert_eq!(deleted > 0, is_faulty);
     assert!(!cluster.exists("/api/v1/namespaces/upheaval-canaries"));
     (drill.checks_not_passed(), drill.failures())
 }
