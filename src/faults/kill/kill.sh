@@ -2,7 +2,10 @@
 # Kills a process, and waits for whatever supervises it to start another.
 
 choose_process
-last_look
+# Signal 0 is not delivered. It only tests the permission.
+kill -0 "$pid" || refuse not-permitted
+
+gate
 kill -KILL "$pid" || refuse not-permitted
 acted=$(date +%s)
 seen="$UPHEAVAL_MODE (PID $pid) was killed"

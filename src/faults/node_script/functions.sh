@@ -3,7 +3,7 @@
 #
 # The kubelet rewrites two dollar signs in a row, so no script has them.
 
-acted=- last_seen='' stopping=
+acted=- last_seen=
 # The pod is told to stop when its fault is to end early.
 trap 'stopping=yes' TERM
 
@@ -19,10 +19,13 @@ need() {
 	done
 }
 
-# The checks before this took time.
-last_look() {
-	[ "$(date +%s)" -le "$UPHEAVAL_EXPIRES" ] || refuse expired
-	[ -z "$stopping" ] || refuse called-off
+# The host's systemd must answer, and know `systemd-run --collect`.
+need_systemd() {
+	[ "$(cat /proc/1/comm)" = systemd ] || refuse no-systemd
+	need systemd-run systemctl
+	version=$(host systemctl show --property Version) || refuse not-permitted
+	version=${version#"${version%%[0-9]*}"}
+	[ "${version%%[!0-9]*}" -ge 236 ] || refuse 'lacks systemd 236 or later'
 }
 
 # recovers COMMAND...: whether that comes to succeed within `recoveryTimeout`.
@@ -42,10 +45,9 @@ recovers() {
 # being armed, and the undo needs neither this pod nor the API. The unit also ends if this script dies.
 # UNDO must be plain words: a daemon-reload garbles variables, quotes and semicolons in a transient unit.
 hold() {
-	[ "$(cat /proc/1/comm)" = systemd ] || refuse no-systemd
-	need systemd-run systemctl
+	need_systemd
 	read -r script _ </proc/self/stat
-	last_look
+	gate
 	host systemd-run --quiet --collect --unit "$UPHEAVAL_UNIT" \
 		--property "RuntimeMaxSec=$UPHEAVAL_SECONDS" --property "RuntimeDirectory=$UPHEAVAL_UNIT" \
 		--property TimeoutStartSec=30 --property "ExecStartPre=/bin/sh -c \"$1\"" \
