@@ -1,16 +1,24 @@
 # shellcheck shell=sh
 # Finds a process of the control plane. It follows functions.sh.
 
+# argument FOLDER NUMBER: prints that word of a process's command line. The first is the program.
+argument() { tr '\0' '\n' <"$1/cmdline" | sed -n "$2p"; }
+
 # Sets $pids to the living processes that run the program UPHEAVAL_MODE in the host's network. That leaves
 # out an application's own etcd, and a hosted cluster's control plane.
+#
+# kubeadm and RKE2 start each program under its own name. OpenShift does so through `nice`, `hyperkube` or
+# `watch-termination`, which replace themselves or have another name. k3s has no such processes.
 find_processes() {
 	pids=
 	for folder in /proc/[0-9]*; do
 		{ read -r name <"$folder/comm"; } 2>/dev/null || continue
 		# The kernel keeps only the first 15 characters of a name.
 		case $UPHEAVAL_MODE in "$name"*) ;; *) continue ;; esac
-		program=$(tr '\0' '\n' <"$folder/cmdline" | head -n 1)
+		program=$(argument "$folder" 1)
 		[ "${program##*/}" = "$UPHEAVAL_MODE" ] || continue
+		# These make etcd a proxy, not a member. OpenShift runs `etcd grpc-proxy start` beside each member.
+		case $(argument "$folder" 2) in grpc-proxy | gateway) continue ;; esac
 		[ "$(readlink "$folder/ns/net")" = "$(readlink /proc/1/ns/net)" ] || continue
 		pids="${pids:+$pids }${folder#/proc/}"
 	done
