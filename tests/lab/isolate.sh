@@ -81,7 +81,6 @@ send() {
     echo "$stage: $1 is lost"
 }
 
-# IPv6 comes last, as the neighbour discovery that follows it may be counted as dropped.
 send_all() {
     send 'master to peer' master peer UDP-SENDTO:10.9.0.2:9
     send 'peer to master' peer master UDP-SENDTO:10.9.0.1:9
@@ -96,6 +95,8 @@ send_all() {
     send 'VRRP from peer' peer master IP4-SENDTO:10.9.0.1:112
     send 'VRRP to peer' master peer IP4-SENDTO:10.9.0.2:112
     send 'VRRP with authentication' peer master IP4-SENDTO:10.9.0.1:51
+    # The nodes must find each other again, as they would within a fault of a minute.
+    on peer ip -6 neighbour flush dev eth0
     send 'VRRP from peer by IPv6' peer master 'IP6-SENDTO:[fd00:9::1]:112'
     send 'pod to peer by IPv6' pod peer 'UDP6-SENDTO:[fd00:9::2]:9'
 }

@@ -29,6 +29,8 @@ add_chain() {
 	# claim the API's address.
 	add_rule 'meta l4proto 112 accept'
 	add_rule 'meta l4proto 51 @th,0,8 112 accept'
+	# IPv6's counterpart of ARP. VRRP by unicast stops once a node has forgotten its neighbour.
+	add_rule 'icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept'
 	shift 2
 	for address; do
 		# A pod on another master has an address of its own, and that master as its next hop.
