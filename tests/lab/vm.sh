@@ -6,7 +6,7 @@
 #   vm.sh up                   Boot a new cluster, and return when it is healthy.
 #   vm.sh run [SCENARIO...]    Build the program and run these, or all:
 #                              drill script guard in-cluster soak dead-node, or with etcd inside:
-#                              freeze kill isolate stop-kubelet reload early-end.
+#                              freeze kill kill-pod isolate stop-kubelet reload early-end.
 #   vm.sh kubectl ARG...       Run kubectl against the cluster.
 #   vm.sh down                 End every process. Consoles, logs and reports stay.
 #
@@ -29,13 +29,14 @@ repo=$(realpath "$here/../..")
     . "$here/vm/checks.sh"
     . "$here/vm/scenarios.sh"
     . "$here/vm/faults.sh"
+    . "$here/vm/scripts.sh"
     . "$here/vm/deployed.sh"
 }
 
 lab=$(realpath -m "${UPHEAVAL_LAB_DIR:-$cache/lab}")
 netns=upheaval-$(sha256sum <<<"$lab" | cut -c1-8)
 scenarios=(drill script guard in-cluster soak dead-node)
-fault_scenarios=(freeze kill isolate stop-kubelet reload early-end)
+fault_scenarios=(freeze kill kill-pod isolate stop-kubelet reload early-end)
 poll=2
 
 build() {

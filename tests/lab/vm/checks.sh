@@ -40,6 +40,26 @@ writes() {
                 and .responseStatus.code < 300 and (.requestURI | contains("dryRun") | not))'
 }
 
+# expect_pods_made USER LOOKS FAULTS: how many pods that user made to look, and how many to act.
+expect_pods_made() {
+    expect "$2 pod(s) were made to look, and $3 to act" "$2 $3" "$(writes "$1" create pods | jq -rs '
+        map(select(.requestObject.metadata.labels["upheaval.dev/look"])) as $looks |
+        "\($looks | length) \(length - ($looks | length))"')"
+}
+
+# privileged_pod NAME NODE COMMAND...: prints a pod that runs it once, among the node's own processes.
+privileged_pod() {
+    local word
+    for word in "${@:3}"; do jq -n --arg word "$word" '$word'; done | jq -s --arg name "$1" --arg nodeName "$2" '
+        {apiVersion: "v1", kind: "Pod", metadata: {$name, namespace: "shop"}, spec: {
+            $nodeName, restartPolicy: "Never", hostPID: true, hostNetwork: true,
+            automountServiceAccountToken: false,
+            containers: [{name: "main", image: "lab.invalid/busybox:1",
+                command: ., securityContext: {privileged: true}}]}}'
+}
+
+pod_ended() { [[ $(kube -n shop get pod "$1" -o 'jsonpath={.status.phase}') =~ Succeeded|Failed ]]; }
+
 # workload KIND NAME SPEC POD-SPEC: makes it from app:1, with these JSON fields added.
 workload() {
     jq -n --arg kind "$1" --arg name "$2" "{apiVersion: \"apps/v1\", \$kind,

@@ -4,6 +4,9 @@
 # The network namespace holds only `lo`. Each guest has QEMU's user networking, and its address is
 # also one of lo's, with ports forwarded: so one address serves the host and the other guests. The
 # API server listens on the `kubernetes` Service's address, so pods reach it without kube-proxy.
+#
+# User networking carries only TCP, UDP and ICMP. So a second link, eth1, joins the guests directly, by
+# multicast on `lo`. It is down until a scenario needs it.
 
 nodes=(node-1 node-2 node-3)
 api=10.96.0.1
@@ -45,10 +48,11 @@ power_on() {
     local node=$1 address port network cpu=(-accel tcg -cpu "qemu64,+rdrand")
     address=$(address_of "$node")
     network=user,model=virtio-net-pci,ipv6=off,net=${address%.*}.0/24
-    for port in 2379 2380 8080 10250; do network+=,hostfwd=tcp:$address:$port-$address:$port; done
+    for port in 2379 2380 8080 9977 10250; do network+=,hostfwd=tcp:$address:$port-$address:$port; done
     [[ $(<"$lab/accelerator") == tcg ]] || cpu=(-accel kvm -cpu host)
     spawn "$lab/$node/qemu" ip netns exec "$netns" qemu-system-x86_64 "${cpu[@]}" -m 1536 \
         -nodefaults -display none -nic "$network" \
+        -nic "socket,model=virtio-net-pci,mac=52:54:00:00:01:0${node#node-},mcast=239.0.0.1:4000,localaddr=127.0.0.1" \
         -kernel "$lab/vmlinuz" \
         -append "root=/dev/nvme0n1 rootwait rw console=ttyS0 systemd.hostname=$node systemd.log_color=0 \
             mitigations=off no_timer_check tsc=reliable highres=off init_on_alloc=0 cryptomgr.notests" \

@@ -84,7 +84,7 @@ YAML
     expect "a later pod, without the first one's folder, finished the drill" true \
         "$(writes system:kube-controller-manager create pods |
             jq -s 'map(select(.objectRef.namespace == "upheaval")) | length > 1')"
-    expect "one reboot pod was made" 1 "$(writes "$account" create pods | wc -l)"
+    expect_pods_made "$account" 1 1
     expect "the upgrade and the rollback were each requested once" \
         "lab.invalid/app:2 lab.invalid/app:1" "$(image_requests)"
     expect "every pod is back on the first image" lab.invalid/app:1 "$(pod_images)"

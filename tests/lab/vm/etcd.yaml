@@ -1,4 +1,5 @@
-# A static pod, as kubeadm writes it, with time-outs that suit an emulated processor.
+# A static pod, as kubeadm writes it, with time-outs that suit an emulated processor. Its second
+# container is a decoy: as on OpenShift, a proxy that is also named etcd runs in the host's network.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -33,6 +34,14 @@ spec:
         timeoutSeconds: 15
       volumeMounts:
         - {name: data, mountPath: /var/lib/etcd}
+    - name: etcd-metrics
+      image: lab.invalid/etcd:1
+      args:
+        - grpc-proxy
+        - start
+        - --endpoints=http://@ADDRESS@:2379
+        - --listen-addr=@ADDRESS@:9977
+        - --advertise-client-url=
   volumes:
     - name: data
       hostPath: {path: /var/lib/etcd, type: DirectoryOrCreate}

@@ -13,7 +13,7 @@ fault_drill() {
     cat >"$work/drill.yaml" <<YAML
 name: $(basename "$work")
 seed: 1
-duration: 90s
+duration: ${drill_seconds:-90}s
 settle: 10s
 faults:
   - {$1, delay: 0s, max: 1, startTimeout: 3m, recoveryTimeout: 10m, image: "lab.invalid/busybox:1"}
@@ -63,6 +63,7 @@ expect_confirmed() {
     expect_report "the fault is confirmed, on $victim" \
         ".rounds[0].faults | length == 1 and .[0].outcome == \"confirmed\" and .[0].node == \"$victim\""
     expect_report "its proof says: $1" ".rounds[0].faults[0].proof | test(\"$1\")"
+    expect_pods_made drill 1 1
     expect_no_pods_left
     expect_boots 0
 }
@@ -75,8 +76,30 @@ resume_and_pass() {
 
 metric() { curl -fsm 30 "http://$(address_of "$1"):2379/metrics" | awk -v name="$2" '$1 == name { print $2 }'; }
 
+# The proxy beside a member answers this itself, with 404.
+decoy_answers() { curl -sm 20 -o /dev/null "http://$(address_of "$1"):9977/"; }
+
+decoy_restarts() {
+    kube -n kube-system get pods -l component=etcd \
+        -o 'jsonpath={..containerStatuses[?(@.name=="etcd-metrics")].restartCount}'
+}
+
+# Sets `restarts` for `expect_decoys_untouched`.
+await_decoys() {
+    await_nodes decoy_answers
+    restarts=$(decoy_restarts)
+}
+
+expect_decoy_to_answer() {
+    decoy_answers "$victim" || die "the decoy on $victim is silent too"
+    ok "the decoy on $victim still answers"
+}
+
+expect_decoys_untouched() { expect "no decoy was restarted" "$restarts" "$(decoy_restarts)"; }
+
 scenario_freeze() {
     local node leader=''
+    await_decoys
     for node in "${nodes[@]}"; do
         [[ $(metric "$node" etcd_server_is_leader) != 1 ]] || leader=$node
     done
@@ -85,30 +108,90 @@ scenario_freeze() {
     expect "the members' pods named the leader that the metrics show" "$leader" "$victim"
     await_silence "http://$address:2379/version"
     kill_drill_and_api
+    expect_decoy_to_answer
     expect_expiry "http://$address:2379/version" 15
     resume_and_pass
     expect_confirmed 'seen stopped, and then running'
     expect_report "another member leads afterwards" \
         '.rounds[0].faults[0] | .leaderBefore == .node and (.leaderAfter | strings) != .node'
+    expect_decoys_untouched
 }
 
 is_new_process() { [[ $(metric "$victim" process_start_time_seconds) != @(|"$1") ]]; }
 
 scenario_kill() {
     local started
+    await_decoys
     fault_drill 'kind: kill, process: etcd, target: etcd-follower'
     start_fault
     started=$(metric "$victim" process_start_time_seconds)
     expect "$victim is a follower" 0 "$(metric "$victim" etcd_server_is_leader)"
     await_silence "http://$address:2379/version"
     kill_drill_and_api
+    expect_decoy_to_answer
     within 300 is_new_process "$started" || die "$victim has no new etcd"
     ok "a new etcd answers after $(($(now) - began)) s"
     resume_and_pass
     expect_confirmed 'was killed, and a new process runs'
+    expect_decoys_untouched
+}
+
+# The pods share their PID namespace, so the main process is not PID 1 of it. The main process is a shell
+# that waits for a web server: if that child were killed instead, the container would exit with 0.
+scenario_kill_pod() {
+    local spec
+    spec="$(on_node node-1) + {shareProcessNamespace: true}"
+    workload Deployment api '{replicas: 2}' "$spec"
+    workload Deployment bystander '{replicas: 1}' "$spec"
+    rolled_out deployment/api
+    rolled_out deployment/bystander
+    drill_seconds=30 fault_drill 'kind: kill, pods: {namespace: shop, selector: app=api}'
+    victim='node-1'
+    start_drill
+    expect_exit 0
+    expect_confirmed 'its main process .sh, PID [0-9]+. was killed'
+    expect "one pod of api was restarted after exit code 137, and no other pod" \
+        'api 0 null, api 1 137, bystander 0 null' "$(kube -n shop get pods -o json | jq -r '[.items[] |
+            .metadata.labels.app as $app | .status.containerStatuses[0] |
+            "\($app) \(.restartCount) \(.lastState.terminated.exitCode)"] | sort | join(", ")')"
+    expect "no pod was replaced" 3 "$(writes system:kube-controller-manager create pods | wc -l)"
+}
+
+peers_of() { printf '%s\n' "${nodes[@]}" | grep -vx "$1"; }
+
+# heard NODE SENDER: prints `vrrp` or `other` for each packet that the beacon on NODE got from SENDER.
+heard() { kube -n shop logs "beacon-$1" | awk -v sender="$(address_of "$2")" '$1 == sender { print $2 }'; }
+
+hears_its_peers() {
+    local peer
+    for peer in $(peers_of "$1"); do [[ $(heard "$1" "$peer") == *other* ]] || return; done
+} 2>/dev/null
+
+start_beacons() {
+    local node peer addresses
+    for node in "${nodes[@]}"; do
+        addresses=()
+        for peer in "$node" $(peers_of "$node"); do addresses+=("$(address_of "$peer")"); done
+        privileged_pod "beacon-$node" "$node" nsenter -t 1 -m -- \
+            /usr/bin/perl -e "$(<"$here/vm/beacon.pl")" "${addresses[@]}" | kube create -f - >/dev/null
+    done
+    await_nodes hears_its_peers
+}
+
+# expect_only_vrrp NODE SENDER: for most of the fault VRRP arrived alone, and then the other packets came back.
+expect_only_vrrp() {
+    local alone
+    alone=$(heard "$1" "$2" | awk '
+        $1 == "vrrp" { run++ }
+        $1 == "other" { if (run > longest) longest = run; run = 0 }
+        END { print longest + 0 }')
+    ((alone >= fault_seconds * 2 / 3)) || die "from $2 to $1, only $alone VRRP packets in a row came alone"
+    ok "from $2 to $1, $alone VRRP packets passed while the others were dropped"
 }
 
 scenario_isolate() {
+    local peer
+    start_beacons
     fault_drill "kind: isolate, target: etcd-follower, duration: ${fault_seconds}s"
     start_fault
     await_silence "http://$address:2380/version"
@@ -117,6 +200,10 @@ scenario_isolate() {
     expect_expiry "http://$address:2380/version" 15
     resume_and_pass
     expect_confirmed '^[1-9][0-9]* packets were counted as dropped, and the rules are gone'
+    for peer in $(peers_of "$victim"); do
+        expect_only_vrrp "$victim" "$peer"
+        expect_only_vrrp "$peer" "$victim"
+    done
 }
 
 scenario_stop_kubelet() {
@@ -135,12 +222,7 @@ scenario_stop_kubelet() {
 scenario_reload() {
     local script='until ls -d /proc/1/root/run/upheaval-*; do sleep 2; done; sleep 15'
     # Made first, since the API server stumbles over a member that hangs.
-    jq -n --arg script "$script; nsenter -t 1 -m -- /bin/systemctl daemon-reload" '
-        {apiVersion: "v1", kind: "Pod", metadata: {name: "reload", namespace: "shop"}, spec: {
-            nodeName: "node-3", restartPolicy: "Never", hostPID: true, hostNetwork: true,
-            automountServiceAccountToken: false,
-            containers: [{name: "reload", image: "lab.invalid/busybox:1",
-                command: ["sh", "-c", $script], securityContext: {privileged: true}}]}}' |
+    privileged_pod reload node-3 sh -c "$script; nsenter -t 1 -m -- /bin/systemctl daemon-reload" |
         kube create -f - >/dev/null
     fault_drill "kind: freeze, process: etcd, target: {selector: kubernetes.io/hostname=node-3}, duration: ${fault_seconds}s"
     start_fault

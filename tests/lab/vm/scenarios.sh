@@ -38,44 +38,8 @@ YAML
     for node in "${nodes[@]}"; do
         expect "$node serves the first version" 1 "$(curl -fsm 20 "http://$(address_of "$node"):8080/version")"
     done
+    expect_pods_made drill 2 2
     expect_no_pods_left
-}
-
-pod_ended() { [[ $(kube -n shop get pod "$1" -o 'jsonpath={.status.phase}') =~ Succeeded|Failed ]]; }
-
-# expect_refusal REASON HOST-PID BOOT-ID EXPIRES: runs the reboot script on node-2, in both modes.
-expect_refusal() {
-    local mode name
-    for mode in force graceful; do
-        name=$1-$mode
-        jq -n --arg script "$(cat "$repo"/src/faults/{guards.sh,reboot/reboot.sh})" \
-            --arg name "$name" --arg mode "$mode" \
-            --argjson hostPID "$2" --arg boot "$3" --arg expires "$4" '
-            {apiVersion: "v1", kind: "Pod", metadata: {$name, namespace: "shop"}, spec: {
-                nodeName: "node-2", restartPolicy: "Never", $hostPID, hostNetwork: true,
-                automountServiceAccountToken: false,
-                containers: [{name: "reboot", image: "lab.invalid/busybox:1",
-                    command: ["sh", "-c", $script], securityContext: {privileged: true},
-                    env: [{name: "UPHEAVAL_BOOT_ID", value: $boot}, {name: "UPHEAVAL_MODE", value: $mode},
-                        {name: "UPHEAVAL_EXPIRES", value: $expires}]}]}}' | kube create -f - >/dev/null
-        within 600 pod_ended "$name" || die "the pod $name did not end"
-        expect "the script refuses ($name)" "3 refused: $1" "$(kube -n shop get pod "$name" -o json |
-            jq -r '.status.containerStatuses[0].state.terminated | "\(.exitCode) \(.message)"')"
-    done
-}
-
-scenario_script() {
-    local boot now
-    boot=$(boot_ids node-2 | tail -n 1)
-    now=$(date +%s)
-    expect_refusal boot-id true 00000000-0000-4000-8000-000000000000 $((now + 3600))
-    expect_refusal expired true "$boot" $((now - 60))
-    expect_refusal container false "$boot" $((now + 3600))
-    # Time for a reboot that had begun to reach the console.
-    sleep 20
-    expect "node-2 began no shutdown" 0 \
-        "$(console_of node-2 "$boot" | grep -acE 'sysrq: Resetting|Stopping kubelet' || true)"
-    expect_boots 0
 }
 
 scenario_guard() {
@@ -96,7 +60,7 @@ scenario_guard() {
 
     expect_report "the guard held for the missing master" 'any(.rounds[0].holds[]; .reason == "master-down")'
     expect_report "the report has no reboot" '.verdict == "inconclusive" and .rounds[0].reboots == []'
-    expect "no pod was made" '' "$(writes drill create pods)"
+    expect_pods_made drill 1 0
 }
 
 scenario_dead_node() {
@@ -121,6 +85,6 @@ YAML
     gone "$lab/node-3/qemu" || die "node-3 is still on"
     expect_report "the report blames node-3" \
         '.verdict == "fail" and [.rounds[].reboots[] | [.node, .outcome]] == [["node-3", "not-recovered"]]'
-    expect "no second pod was made" 1 "$(writes drill create pods | wc -l)"
+    expect_pods_made drill 1 1
     expect_boots 0
 }
