@@ -1,4 +1,4 @@
-# For drills that upgrade OpenShift itself, and for any reboot on OpenShift.
+# For every drill that runs in a pod on OpenShift.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
