@@ -75,7 +75,9 @@ pub fn setup_for_drill(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
             VictimSelector::LeaseHolder(Collection { namespace, name, .. }) => {
                 setup.leases.extend(namespace.zip(name))
             }
-            VictimSelector::Pods { namespace, selector } => {
+            VictimSelector::Pods(pods) => {
+                let selector = pods.labels().to_owned();
+                let namespace = pods.namespace;
                 let is_selected = |seed: &WorkloadSeed| {
                     seed.namespace == namespace && selector == format!("app={}", seed.name)
                 };

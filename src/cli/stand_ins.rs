@@ -18,6 +18,7 @@ use crate::targets::command::CommandTarget;
 use crate::targets::helm::HelmTarget;
 use crate::targets::patch::{ObjectPatch, PatchTarget};
 use crate::targets::track::Tracker;
+use crate::targets::workloads::WorkloadsTarget;
 
 pub struct StandInDeployments {
     pub kind: UpgraderKind,
@@ -62,6 +63,11 @@ impl StandInDeployments {
 
     /// Makes the drill track the stand-ins, and patch the simulator's own custom resource.
     pub fn retarget_drill(drill: &mut Drill) {
+        let target: &dyn Any = drill.target.as_deref().map_or(&(), |target| target);
+        if let Some(mut workloads) = target.downcast_ref::<WorkloadsTarget>().cloned() {
+            workloads.track = Tracker::default();
+            drill.target = Some(Arc::new(workloads));
+        }
         let Some(Self { namespace, names, .. }) = Self::for_drill(drill) else { return };
         named_components(drill).for_each(|name| *name = stand_in_name(name));
         let track = Tracker::for_deployments(&namespace, &names);

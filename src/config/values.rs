@@ -102,3 +102,13 @@ pub fn not_empty(text: &str) -> Result<String, InvalidValue> {
     }
     Ok(text.into())
 }
+
+text_value!(UpdatedShare: u8, parse_updated_share, |share: &u8| format!("{share}%"), text_schema());
+
+fn parse_updated_share(text: &str) -> Result<u8, InvalidValue> {
+    if matches!(text.trim_end_matches(['%', ' ']), "0" | "0.0") {
+        return Ok(0);
+    }
+    let why = "is not a whole percentage from 0% to 100%";
+    parse_percent(text).map_err(|_| invalid_text(text, why, "write it like 40%"))
+}

@@ -71,8 +71,12 @@ pub fn cluster_findings(
         found.problems.extend(describe_blocking_problem(drill, snapshot, inventory, &problem));
     }
     found.problems.extend(describe_bad_schedule_nodes(drill, snapshot));
+    let aims_at_new_pods =
+        drill.faults.iter().any(|fault| fault.action.victim_selector().wants_updated_pods());
+    let target = drill.target.as_ref().filter(|_| aims_at_new_pods);
+    let plan = target.map(|target| target.plan_round(snapshot, hop)).unwrap_or_default();
     for fault in &drill.faults {
-        found.extend(faults::preflight::preflight_findings(fault, snapshot, inventory));
+        found.extend(faults::preflight::preflight_findings(fault, snapshot, inventory, &plan));
     }
     found
 }
@@ -95,7 +99,7 @@ fn describe_bad_schedule_nodes(drill: &Drill, snapshot: &Snapshot) -> Vec<String
         let node = entry.node.as_ref()?;
         let fault = drill.faults.iter().find(|fault| fault.name == entry.name)?;
         let target = Some(fault.action.victim_selector())
-            .filter(|target| !matches!(target, VictimSelector::Pods { .. }))?;
+            .filter(|target| !matches!(target, VictimSelector::Pods(_)))?;
         let names = Vec::from_iter(target.nodes(snapshot).into_iter().map(|node| node.name()));
         (!names.contains(&node.as_str())).then(|| {
                 format!(

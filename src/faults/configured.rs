@@ -8,7 +8,7 @@ use super::{Fault, FaultKind, FaultLabels, FaultMechanism, FaultPrograms, FaultT
 use crate::cluster::objects::Permission;
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{DrillSettings, Field, KeyError};
-use crate::journal::{Event, FaultEvent, FaultRecord, Round};
+use crate::journal::{Event, FaultEvent, FaultRecord, Leg, PlannedLeg, Round, ScheduledFault};
 use crate::platforms::PlatformApi;
 use crate::targets::Target;
 
@@ -105,12 +105,43 @@ impl ConfiguredFault {
         let mut needed = vec![Permission::new(&["list"], Source::node_lease("").collection)];
         needed.extend(self.node_pod().into_iter().flat_map(|pod| pod.permissions(platform)));
         needed.extend(self.action.victim_selector().permissions(drill, platform));
+        needed.extend(self.action.permissions());
         needed
     }
 
     /// The key that chooses its nodes or pods.
     pub fn target_key_path(&self) -> String {
         self.key_path(self.action.target_key())
+    }
+
+    /// Its faults of this round that are proven, and held at a moment that counts.
+    pub fn counted<'a>(&'a self, round: &'a Round) -> impl Iterator<Item = &'a FaultRecord> {
+        round.faults_named(&self.name).filter(|record| {
+            record.is_confirmed()
+                && round.legs_hit_by(record).into_iter().any(|leg| self.schedule.counts_in(leg))
+        })
+    }
+
+    /// Whether it is to take hold before this leg is requested.
+    pub fn goes_first_in(&self, leg: PlannedLeg, round: &Round) -> bool {
+        match &round.plan.schedule {
+            Some(schedule) => schedule.iter().any(|ScheduledFault { name, point, .. }| {
+                *name == self.name && point.first && point.during == leg
+            }),
+            None => self.schedule.starting_point() == Some((leg, leg.first_percent())),
+        }
+    }
+
+    /// Whether the hold that is under way has to stay for it: `at` places it, it may happen in the hold,
+    /// and none has counted yet.
+    pub fn is_awaited_by_hold(&self, round: &Round) -> bool {
+        let Some(Leg::Hold(hold)) = round.legs.last() else { return false };
+        let mut earlier = round.faults_named(&self.name);
+        self.schedule.at.is_some()
+            && self.schedule.legs().any(|leg| leg == PlannedLeg::Hold)
+            && self.schedule.max.is_none_or(|max| earlier.clone().count() < max)
+            && earlier.all(|record| record.requested < hold.began)
+            && self.counted(round).next().is_none()
     }
 
     pub fn to_event(&self, step: FaultEvent) -> Event {

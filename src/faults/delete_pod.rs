@@ -6,16 +6,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::node_pod::FaultStartOrder;
+use super::victim_pod::HitPod;
 use super::{
-    Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, VictimSelector, read_fault,
+    Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, PodSelector, VictimSelector,
+    read_fault,
 };
 use crate::cluster::effect::{Effect, Write};
-use crate::cluster::objects::Pod;
-use crate::cluster::snapshot::Source;
+use crate::cluster::objects::{Collection, Permission};
+use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::time::format_duration;
-use crate::config::{As, DnsLabel, Field, KeyError, LabelSelector, schema_of};
+use crate::config::{Field, KeyError, schema_of};
 use crate::health::guard::Footprint;
-use crate::journal::{FaultOutcome, VictimPod};
+use crate::journal::{FaultOutcome, FaultRecord, Round, VictimPod};
 
 pub static KIND: FaultKind = FaultKind {
     name: "delete-pod",
@@ -29,40 +31,28 @@ pub static KIND: FaultKind = FaultKind {
 /// An API server gives up on a write after a minute.
 const MAX_WRITE_TIME: Duration = Duration::from_secs(75);
 
-/// Deletes a pod that is ready and has a controller.
+/// Deletes a pod that has a controller.
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct DeletePod {
     /// The pods that one is drawn from.
     pods: PodSelector,
 }
 
-#[derive(Debug, Deserialize, Serialize, JsonSchema)]
-struct PodSelector {
-    /// The namespace of the pods.
-    #[serde(with = "As::<DnsLabel>")]
-    namespace: String,
-    /// A label selector for the pods.
-    #[serde(with = "As::<LabelSelector>")]
-    selector: Option<String>,
-}
-
-impl PodSelector {
-    fn source(&self) -> Source {
-        Source::selected_pods(&self.namespace, self.selector.as_deref().unwrap_or_default())
-    }
-}
-
 impl Fault for DeletePod {
     fn validate(&self, section: &Field) -> Result<(), KeyError> {
-        let field = section.key("pods").key("selector");
-        let empty =
-            || field.refuse("an empty selector matches every pod", "name a label, like app=api");
-        self.pods.selector.as_ref().map(drop).ok_or_else(empty)
+        self.pods.validate(section)
     }
 
     fn victim_selector(&self) -> VictimSelector {
-        let selector = self.pods.selector.clone().unwrap_or_default();
-        VictimSelector::Pods { namespace: self.pods.namespace.clone(), selector }
+        VictimSelector::Pods(self.pods.clone())
+    }
+
+    fn sources(&self) -> Vec<Source> {
+        vec![self.pods.whole_namespace()]
+    }
+
+    fn permissions(&self) -> Vec<Permission> {
+        vec![Permission::new(&["delete"], Collection::PODS.within(&self.pods.namespace))]
     }
 
     fn target_key(&self) -> &'static str {
@@ -87,12 +77,16 @@ impl Fault for DeletePod {
         Effect::Write(Box::new(Write::Delete { source: self.pods.source(), name, uid }))
     }
 
+    fn is_in_effect(&self, record: &FaultRecord, round: &Round, snapshot: &Snapshot) -> bool {
+        let Some(victim) = record.acted.and(record.intent.victim.as_ref()) else { return false };
+        HitPod::new(&self.pods, victim, round, snapshot).describe_replacement().is_none()
+    }
+
     fn decide_next_step(&self, in_flight: FaultInFlight) -> FaultDecision {
-        let FaultInFlight { record, schedule, run, snapshot, .. } = in_flight;
+        let FaultInFlight { record, schedule, run, round, snapshot, .. } = in_flight;
         let victim = record.intent.victim.clone().unwrap_or_default();
-        let mut pods = Vec::from_iter(snapshot.all::<Pod>(&self.pods.source()));
-        pods.retain(|pod| pod.workload_name() == victim.workload);
-        let is_there = pods.iter().any(|pod| pod.metadata.uid == victim.uid);
+        let hit = HitPod::new(&self.pods, &victim, round, snapshot);
+        let is_there = hit.pod().is_some();
         if record.acted.is_none() {
             // An upgrade deletes pods too, so only the server's reply shows that this one was ours.
             let detail = "the API never acknowledged the deletion";
@@ -103,8 +97,8 @@ impl Fault for DeletePod {
             let last_chance = run.deadline_after(record.requested, MAX_WRITE_TIME);
             return in_flight.after_deadline(last_chance, || not_fired);
         }
-        if let Some(new) = ready_replacement(&pods, &victim).filter(|_| !is_there) {
-            let proof = format!("UID {} is gone, and {} is ready", victim.uid, new.metadata.name);
+        if let Some(new) = hit.describe_replacement().filter(|_| !is_there) {
+            let proof = format!("UID {} is gone, and {new}", victim.uid);
             return FaultDecision::ended(FaultOutcome::Confirmed, proof);
         }
         let timeout = schedule.recovery_timeout;
@@ -114,17 +108,4 @@ impl Fault for DeletePod {
             FaultDecision::ended(FaultOutcome::NotRecovered, detail)
         })
     }
-}
-
-/// `pods` are those of the victim's workload.
-fn ready_replacement<'a>(pods: &[&'a Pod], victim: &VictimPod) -> Option<&'a Pod> {
-    let serves = |pod: &Pod| pod.summary.ready && !pod.summary.terminating;
-    let is_new = |pod: &Pod| pod.metadata.creation_timestamp >= Some(victim.chosen);
-    // A rollout that was about to retire the victim has made its replacement already.
-    let has_rolled_on =
-        pods.iter().all(|pod| serves(pod) && pod.summary.owner.name != victim.owner);
-    // In a rollout no one pod is the replacement. Otherwise it may be any of the new ones, so all must serve.
-    let is_rolling = pods.array_windows().any(|[a, b]| a.summary.revision != b.summary.revision);
-    let is_whole = is_rolling || pods.iter().all(|pod| serves(pod) || !is_new(pod));
-    pods.iter().copied().find(|pod| serves(pod) && (is_new(pod) && is_whole || has_rolled_on))
 }

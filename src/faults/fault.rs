@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::node_pod::{FaultStartOrder, NodePodSettings};
 use super::{FaultPrograms, FaultTimingSettings, VictimSelector};
 use crate::cluster::effect::{Effect, FaultProgramRole, Write};
+use crate::cluster::objects::Permission;
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::random::RandomStreams;
 use crate::config::{DurationRange, Field, KeyError, KindSettings};
@@ -76,6 +77,16 @@ pub trait Fault: KindSettings {
         Vec::new()
     }
 
+    /// What it needs besides the rights to find its victim and to run its pod.
+    fn permissions(&self) -> Vec<Permission> {
+        Vec::new()
+    }
+
+    /// The modes that it may choose, if it has any.
+    fn possible_modes(&self) -> Vec<&'static str> {
+        vec![self.choose_mode(RandomStreams { seed: 0, round: 0 }, 0)]
+    }
+
     /// Whether its proof needs the node's lease to be read while it holds.
     fn stops_the_node_lease(&self) -> bool {
         false
@@ -90,8 +101,13 @@ pub trait Fault: KindSettings {
         true
     }
 
-    /// For one that does not report its start: whether the cluster shows that it has acted.
+    /// Whether the cluster shows that it has acted, before `decide_next_step` can say so.
     fn has_acted(&self, _record: &FaultRecord, _snapshot: &Snapshot) -> bool {
+        false
+    }
+
+    /// Whether the cluster shows it in effect at this moment. One that reports when it held need not say.
+    fn is_in_effect(&self, _record: &FaultRecord, _round: &Round, _snapshot: &Snapshot) -> bool {
         false
     }
 

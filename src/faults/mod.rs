@@ -20,6 +20,7 @@ mod schedule;
 mod schedule_settings;
 pub mod step;
 mod stop_kubelet;
+mod victim_pod;
 mod victims;
 
 pub use self::configured::*;
@@ -28,6 +29,7 @@ pub use self::labels::FaultLabels;
 pub use self::node_command::FaultPrograms;
 pub use self::schedule::*;
 pub use self::schedule_settings::*;
+pub use self::victim_pod::PodSelector;
 pub use self::victims::*;
 
 pub static FAULTS: &[&FaultKind] = &[

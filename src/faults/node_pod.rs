@@ -5,7 +5,9 @@ use serde_json::json;
 
 use super::FaultTimingSettings;
 use crate::cluster::effect::{Effect, Write};
-use crate::cluster::objects::{Collection, OWN_NAMESPACE, Permission, Pod, our_metadata};
+use crate::cluster::objects::{
+    Collection, LOOK_LABEL, OWN_NAMESPACE, Permission, Pod, our_metadata,
+};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::journal::FaultIntent;
 use crate::platforms::{self, PlatformApi};
@@ -55,6 +57,7 @@ impl NodePodSettings<'_> {
 
     /// Values reach the script as environment variables, so none can become code. The script must do
     /// nothing unless the node has `UPHEAVAL_BOOT_ID`, and the time is before `UPHEAVAL_EXPIRES`.
+    /// For an intent without a boot ID, the pod only looks.
     pub fn create_pod_effect(
         self,
         container: &str,
@@ -68,7 +71,8 @@ impl NodePodSettings<'_> {
             ("UPHEAVAL_EXPIRES", expires.as_second().to_string()),
             ("UPHEAVAL_MODE", intent.mode.clone()),
         ];
-        let variables = guards.into_iter().chain(variables);
+        let only_looks = intent.boot_id.is_empty();
+        let variables = guards.into_iter().skip(only_looks.into()).chain(variables);
         let env = variables.map(|(name, value)| json!({"name": name, "value": value}));
         let name = intent.pod.clone().unwrap_or_default();
         // `kubectl drain` refuses a pod without a controller. The node is the one owner that cannot go
@@ -79,7 +83,7 @@ impl NodePodSettings<'_> {
         metadata["ownerReferences"] = json!([
             {"apiVersion": "v1", "kind": "Node", "name": intent.node, "uid": uid, "controller": true},
         ]);
-        let body = json!({
+        let mut body = json!({
             "apiVersion": "v1",
             "kind": "Pod",
             "metadata": metadata,
@@ -102,6 +106,18 @@ impl NodePodSettings<'_> {
                 }],
             },
         });
+        if only_looks {
+            body["metadata"]["labels"][LOOK_LABEL] = "true".into();
+        } else if self.reports {
+            // This makes the pod ready once the script has acted. It never fails for long enough to end it.
+            let has_acted = ["/bin/sh", "-c", "grep -q '^acted' /dev/termination-log"];
+            body["spec"]["containers"][0]["startupProbe"] = json!({
+                "exec": {"command": has_acted},
+                "periodSeconds": 1,
+                "timeoutSeconds": 10,
+                "failureThreshold": 1_000_000,
+            });
+        }
         let source = Source::fault_pods(self.namespace);
         Effect::Write(Box::new(Write::Create { source, name, body }))
     }
@@ -129,6 +145,7 @@ pub fn describe_refusal(pod: &Pod, instead: &str) -> Option<String> {
             true,
         ),
         "not-permitted" => ("the node did not let it act", true),
+        "no-container" => ("the pod's container no longer runs on the node", false),
         "no-process" => ("no such process runs in the node's own network", true),
         "many-processes" => ("several such processes run in the node's own network", true),
         "no-kubelet" => ("the node has no active kubelet.service", true),

@@ -10,7 +10,7 @@ use crate::cluster::snapshot::Snapshot;
 use crate::health::{control_plane, guard};
 use crate::journal::{FaultEvent, FaultRecord, HealthProblem, NodeProblem, Round, Run, is_named};
 use crate::platforms;
-use crate::targets::{RequestStatus, TargetStatus};
+use crate::targets::TargetStatus;
 
 pub fn observed_fault_events(
     fault: &ConfiguredFault,
@@ -42,18 +42,37 @@ pub fn observed_fault_events(
         events.push(FaultEvent::Contested);
     }
     let for_etcd = intent.hits_control_plane && !record.seen_by_etcd;
-    let for_upgrade = not_yet_seen_in_upgrade(fault, round, target).is_some();
-    let Some(inventory) = round.plan.inventory.as_ref().filter(|_| for_etcd || for_upgrade) else {
+    let Some(inventory) =
+        round.plan.inventory.as_ref().filter(|_| for_etcd || record.end.is_none())
+    else {
         return events;
     };
     let problems = control_plane::problems(snapshot, inventory);
-    let has = |problem| problems.contains(&HealthProblem::Node(intent.node.clone(), problem));
-    if for_etcd && (guard::etcd_problem(&problems).is_some() || has(NodeProblem::EtcdPodNotReady)) {
+    let of_node = |problem| HealthProblem::Node(intent.node.clone(), problem);
+    let etcd_is_down = problems.contains(&of_node(NodeProblem::EtcdPodNotReady));
+    if for_etcd && (guard::etcd_problem(&problems).is_some() || etcd_is_down) {
         events.push(FaultEvent::SeenByEtcd);
     }
-    let pod_is_down = has(NodeProblem::EtcdPodNotReady) || has(NodeProblem::ApiServerPodNotReady);
-    if for_upgrade && (pod_is_down || fault.action.has_acted(record, snapshot)) {
+    if record.end.is_some() {
+        return events;
+    }
+    let unready = [NodeProblem::EtcdPodNotReady, NodeProblem::ApiServerPodNotReady].map(of_node);
+    let pod_is_down = intent.hits_control_plane
+        && unready
+            .iter()
+            .any(|problem| problems.contains(problem) && !problem.is_preexisting(inventory));
+    // A fault with a duration is over when its node says so, though its pods may take longer.
+    let is_in_effect = pod_is_down && intent.seconds.is_none()
+        || fault.action.is_in_effect(record, round, snapshot);
+    if is_in_effect
+        && round.faults_count_since().is_some_and(|(leg, _)| !record.seen_in.contains(&leg))
+    {
         events.push(FaultEvent::SeenInUpgrade);
+    }
+    if !record.took_hold
+        && (is_in_effect || pod_is_down || fault.action.has_acted(record, snapshot))
+    {
+        events.push(FaultEvent::TookHold);
     }
     events
 }
@@ -71,22 +90,14 @@ fn is_pod_gone_before_acting(
         && !fault.action.has_acted(record, snapshot)
 }
 
-/// The fault in flight, if seeing it act now would make it count as a fault in mid-upgrade.
-pub fn not_yet_seen_in_upgrade<'a>(
-    fault: &ConfiguredFault,
-    round: &'a Round,
-    target: &TargetStatus,
-) -> Option<&'a FaultRecord> {
-    let converged = round.legs.last().is_some_and(|leg| {
-        !round.is_in_hold()
-            && leg.as_request().is_none_or(|leg| round.is_last_leg(leg))
-            && (leg.completed_at().is_some() || matches!(target.request, RequestStatus::Reached(_)))
-    });
+/// The fault in flight, if its node's silence would be the first sign that it has taken hold.
+pub fn awaiting_silence<'a>(fault: &ConfiguredFault, round: &'a Round) -> Option<&'a FaultRecord> {
+    let is_awaited = !fault.action.reports_its_start() || round.fault_goes_first.is_some();
     round.fault_in_flight().filter(|record| {
-        !converged
-            && !record.in_upgrade
+        is_awaited
             && record.name == fault.name
-            && !fault.action.reports_its_start()
+            && !record.took_hold
+            && record.intent.victim.is_none()
     })
 }
 
@@ -104,7 +115,7 @@ pub struct NodeLeaseReading {
 /// Whether the lease of the node of the fault in flight could show something new.
 pub fn needs_node_lease_reading(fault: &ConfiguredFault, record: &FaultRecord) -> bool {
     match record.healed {
-        Some(_) => record.heartbeat.is_none(),
+        Some(_) => record.heartbeat.is_none() && record.intent.victim.is_none(),
         None => fault.action.stops_the_node_lease() && record.lease_stood_still.is_none(),
     }
 }

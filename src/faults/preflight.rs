@@ -1,19 +1,55 @@
 //! Whether a fault could ever start on this cluster.
 
-use super::{ConfiguredFault, VictimSelector};
+use super::{ConfiguredFault, PodSelector, VictimSelector};
 use crate::cluster::PreflightFindings;
+use crate::cluster::objects::Pod;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::text::join_first;
 use crate::health::hold::Hold;
 use crate::health::topology::Topology;
 use crate::health::{control_plane, guard};
-use crate::journal::{EtcdProblem, Inventory};
-use crate::platforms;
+use crate::journal::{EtcdProblem, Inventory, RoundPlan};
+use crate::{platforms, targets};
 
+fn pod_findings(
+    fault: &ConfiguredFault,
+    selector: &PodSelector,
+    snapshot: &Snapshot,
+    plan: &RoundPlan,
+) -> PreflightFindings {
+    let key = format!("`{}` ({})", fault.target_key_path(), selector.labels());
+    let see = format!("see `kubectl get pods -n {} --show-labels`", selector.namespace);
+    let pods = fault.action.victim_selector().pods(snapshot);
+    let changed = targets::changed_workloads(plan);
+    let is_upgraded =
+        |pod: &&Pod| pod.workload_id().is_some_and(|id| changed.contains(&id.to_string()));
+    let mut found = PreflightFindings::default();
+    match (pods.is_empty(), selector.updated) {
+        (true, true) if !changed.is_empty() => found.notes.push(format!(
+            "{key} matches no pod yet, so the upgrade has to bring those labels"
+        )),
+        (_, true) if !pods.iter().any(is_upgraded) => found.problems.push(format!(
+            "{key} has `updated`, and matches no pod of a workload that the drill upgrades: remove `updated`, or {see}"
+        )),
+        (true, _) => {
+            found.problems.push(format!("{key} matches no pod that is ready and has a controller: {see}"))
+        }
+        _ if fault.node_pod().is_some() && pods.iter().all(|pod| pod.container_id.is_empty()) => {
+            found.problems.push(format!(
+                "{key} matches no pod whose status names its container, so no process could be found: use `delete-pod`"
+            ))
+        }
+        _ => {}
+    }
+    found
+}
+
+/// `plan` is the target's part of the round's.
 pub fn preflight_findings(
     fault: &ConfiguredFault,
     snapshot: &Snapshot,
     inventory: &Inventory,
+    plan: &RoundPlan,
 ) -> PreflightFindings {
     let name = fault.labels().noun;
     let target = fault.action.victim_selector();
@@ -23,10 +59,8 @@ pub fn preflight_findings(
     let mut found = PreflightFindings::default();
     let candidates = target.nodes(snapshot);
     match &target {
-        VictimSelector::Pods { namespace, selector } if target.pods(snapshot).is_empty() => found.problems.push(format!(
-            "`{target_key}` ({selector}) matches no pod that is ready and has a controller: see `kubectl get pods -n {namespace} --show-labels`"
-        )),
-        VictimSelector::Pods { .. } | VictimSelector::LeaseHolder(_) => {}
+        VictimSelector::Pods(pods) => found.extend(pod_findings(fault, pods, snapshot, plan)),
+        VictimSelector::LeaseHolder(_) => {}
         _ if !candidates.is_empty() => {}
         VictimSelector::Nodes(selector) => found.problems.push(format!(
             "`{target_key}` ({selector}) matches no node: see `kubectl get nodes --show-labels`"

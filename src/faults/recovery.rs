@@ -3,17 +3,43 @@
 use std::time::Duration;
 
 use super::{FaultDecision, FaultInFlight};
+use crate::cluster::objects::Pod;
+use crate::cluster::snapshot::Snapshot;
 use crate::common::time::format_duration;
 use crate::health::control_plane;
+use crate::health::topology::api_server_pods;
 use crate::journal::{
     FaultEnd, FaultEvent, FaultHealing, FaultOutcome, HealthProblem, NodeProblem, Timestamped,
 };
+use crate::platforms::kubeadm::ETCD_PODS;
 
 /// A node that has gone down can show as Ready for this long.
 pub const READY_LAG: Duration = Duration::from_secs(60);
 
+/// The IDs of the containers in which the node's pods of etcd and the API server say that they run.
+pub fn control_plane_containers<'a>(
+    snapshot: &'a Snapshot,
+    node: &'a str,
+) -> impl Iterator<Item = &'a str> {
+    let pods = snapshot.all::<Pod>(&ETCD_PODS).chain(api_server_pods(snapshot));
+    let running = pods.filter(move |pod| pod.node == node && !pod.container_id.is_empty());
+    running.map(|pod| &*pod.container_id)
+}
+
+pub const REMOVED_BY_ROLLBACK: &str = "the upgrade had added the node, and the rollback removed it";
+
+/// Whether the node came with the upgrade and has gone with the rollback, as under Cluster API.
+pub fn was_removed_by_rollback(
+    FaultInFlight { record, round, snapshot, .. }: FaultInFlight,
+) -> bool {
+    let name = &record.intent.node;
+    round.is_going_back() && record.intent.is_new_node && snapshot.node(name).is_none()
+}
+
 /// What is still wrong with the node. That the upgrade drains or updates it is no such thing.
-fn node_trouble(FaultInFlight { record, round, snapshot, .. }: FaultInFlight) -> Option<String> {
+pub fn node_trouble(
+    FaultInFlight { record, round, snapshot, .. }: FaultInFlight,
+) -> Option<String> {
     let name = &record.intent.node;
     let Some(node) = snapshot.node(name) else {
         return Some("is gone from the cluster".to_owned());
@@ -51,10 +77,13 @@ pub fn judge_recovery(
         let end = FaultEnd { boot_id_after, ..FaultEnd::new(outcome, detail) };
         FaultDecision::Record(FaultEvent::Ended(end))
     };
+    let outcome = if *proven { FaultOutcome::Confirmed } else { FaultOutcome::NotFired };
+    if was_removed_by_rollback(in_flight) {
+        return ended(outcome, format!("{detail}; {REMOVED_BY_ROLLBACK}"));
+    }
     let Some(problem) = node_trouble(in_flight).or(own_problem) else {
         // Ready may date from before the fault, until the kubelet is heard from or has had time to be missed.
         let trusted = record.heartbeat.unwrap_or_else(|| run.deadline_after(healed.at, READY_LAG));
-        let outcome = if *proven { FaultOutcome::Confirmed } else { FaultOutcome::NotFired };
         return in_flight.after_deadline(trusted, || ended(outcome, detail.clone()));
     };
     // It may be down for the upgrade's own reboot, begun at any time within our fault.

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use rand::seq::SliceRandom;
 
 use super::recent::lingering;
+use super::recovery::control_plane_containers;
 use super::{ConfiguredFault, MOST_IN_A_ROUND, VictimSelector};
 use crate::cluster::objects::Pod;
 use crate::cluster::snapshot::Snapshot;
@@ -87,6 +88,11 @@ impl FaultScheduler<'_> {
         let round = self.round;
         let settings = &self.fault.schedule;
         let mut free = round.faults_allowed_since()?;
+        if let Some(leg) = &round.fault_goes_first {
+            let is_next = round.plan.schedule.is_none() || self.scheduled_entry().is_some();
+            let goes_first = is_next && self.fault.goes_first_in(leg.value, round);
+            return (goes_first && round.fault_that_goes_first().is_none()).then_some(leg.at);
+        }
         if round.plan.schedule.is_some() {
             let point = self.scheduled_entry()?.point;
             let reached =
@@ -100,21 +106,35 @@ impl FaultScheduler<'_> {
         if let Some(last) = self.earlier_occurrences().next_back() {
             let cooldown = self.draw_duration("cooldown", settings.cooldown);
             free = free.max(last.end.as_ref()?.at);
-            free = free.max(self.run.deadline_after(last.requested, cooldown));
+            if !self.fault.is_awaited_by_hold(round) {
+                free = free.max(self.run.deadline_after(last.requested, cooldown));
+            }
         }
         if !settings.during.is_empty() {
             free = free.max(*round.open_windows.get(&self.fault.name)?);
         }
-        Some(self.run.deadline_after(free, self.draw_duration("delay", settings.delay)))
+        Some(match settings.starting_point() {
+            Some((leg, share)) => {
+                free.max(round.progress_milestones(leg)?.time_percent_was_reached(share)?)
+            }
+            None => self.run.deadline_after(free, self.draw_duration("delay", settings.delay)),
+        })
     }
 
     /// The node that was hit least comes first. Ties follow one shuffle for the run, rotated each round.
     fn candidates_in_order(&self, snapshot: &Snapshot) -> Vec<FaultVictim> {
         let target = self.fault.action.victim_selector();
         let mut pods = target.pods(snapshot);
+        if target.wants_updated_pods() {
+            let is_new = |pod: &&Pod| {
+                self.target.is_some_and(|upgrade| upgrade.is_new_pod(snapshot, self.round, pod))
+            };
+            pods.retain(is_new);
+        }
         pods.shuffle(
             &mut self.rng_streams().stream(&self.rng_stream_name("pods"), self.next_index()),
         );
+        pods.sort_by_key(|pod| !pod.summary.ready);
         let mut nodes = target.nodes(snapshot);
         let whole_run = RandomStreams { round: 0, ..self.rng_streams() };
         nodes.shuffle(&mut whole_run.stream(&self.rng_stream_name("nodes"), 0));
@@ -193,6 +213,9 @@ impl FaultScheduler<'_> {
         let problems = self.control_plane_problems(fresh);
         let down = guard::unhealthy_nodes(&problems);
         let node = fresh.node(&victim.node).cloned().unwrap_or_default();
+        if fault.node_pod().is_some() && node.boot_id().is_empty() {
+            return Err(Hold::NoBootId(victim.node.clone()));
+        }
         let drawn = fault.action.duration().map(|range| self.draw_duration("duration", range));
         let drawn_seconds = drawn.map(|duration| duration.as_secs_f64().round() as u64);
         Ok(FaultIntent {
@@ -200,10 +223,13 @@ impl FaultScheduler<'_> {
             node: victim.node.clone(),
             mode: mode.to_owned(),
             hits_control_plane: self.hits_the_control_plane(fresh, victim, mode),
+            is_new_node: node.metadata.creation_timestamp
+                > Some(round.to_server_time(round.started)),
             boot_id: node.boot_id().to_owned(),
             machine_id: node.status.node_info.machine_id.clone(),
             node_config: platforms::node_config_name(&node).to_owned(),
             based_on: node.metadata.resource_version.clone(),
+            containers: control_plane_containers(fresh, &victim.node).map(str::to_owned).collect(),
             pod: fault.node_pod().map(|_| pod),
             already_down: down.into_keys().map(str::to_owned).collect(),
             seconds: self.scheduled_entry().and_then(|entry| entry.seconds).or(drawn_seconds),
@@ -216,6 +242,8 @@ impl FaultScheduler<'_> {
                 owner: pod.summary.owner.name.clone(),
                 workload: pod.workload_name().to_owned(),
                 chosen: fresh.server_time.unwrap_or(self.wall),
+                container: pod.container_id.to_string(),
+                updated: fault.action.victim_selector().wants_updated_pods(),
             }),
             heal: fault.programs().map(|programs| program_name(programs.heal).to_owned()),
             ..FaultIntent::default()
@@ -289,6 +317,8 @@ impl FaultScheduler<'_> {
         guard::check_fault_may_start(snapshot, own)?;
         let Some(footprint) = self.footprint(snapshot, victim, mode) else {
             let pod = self.victim_pod(snapshot, victim).filter(|pod| !pod.summary.terminating);
+            let has_process = |pod: &&Pod| !pod.container_id.is_empty();
+            let pod = pod.filter(|pod| self.fault.node_pod().is_none() || has_process(pod));
             return pod.map(drop).ok_or(Hold::NoCandidate);
         };
         let node = snapshot.node(&victim.node).ok_or(Hold::NoCandidate)?;

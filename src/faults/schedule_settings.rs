@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{
     As, Count, DrillSettings, DurationRange, Field, InvalidValue, KeyError, NonEmptyText,
-    RangeText, Timeout, format_exact_duration, invalid, minutes, seconds_between,
+    RangeText, RollbackAt, Timeout, UpdatedShare, format_exact_duration, invalid, minutes,
+    seconds_between,
 };
 use crate::journal::PlannedLeg;
 use crate::targets::Target;
@@ -19,6 +20,9 @@ pub struct FaultTimingSettings {
     /// Before each one.
     #[serde(default = "seconds_between::<0, 90>", with = "As::<RangeText>")]
     pub delay: DurationRange,
+    /// In place of `delay`: the first starts when this share is updated, in the first leg of `during`.
+    #[serde(default, with = "As::<Option<UpdatedShare>>")]
+    pub at: Option<u8>,
     /// After each one, counted from its start.
     #[serde(default = "seconds_between::<300, 900>", with = "As::<RangeText>")]
     pub cooldown: DurationRange,
@@ -64,7 +68,63 @@ impl FaultTimingSettings {
                 .map_err(|invalid| section.key("during").item(index).locate(invalid))
         });
         settings.during = Vec::from_iter(full_names.collect::<Result<BTreeSet<_>, _>>()?);
+        if let Some(share) = settings.at {
+            if settings.during.is_empty() {
+                settings.during.push(PlannedLeg::Upgrade.to_string());
+            }
+            let checked = settings.check_share(share, section, drill);
+            checked.map_err(|invalid| section.key("at").locate(invalid))?;
+        }
         Ok(settings)
+    }
+
+    fn check_share(
+        &self,
+        share: u8,
+        section: &Field,
+        drill: &DrillSettings,
+    ) -> Result<(), InvalidValue> {
+        let (cause, fix) = match (self.legs().min(), drill.rollback_at()) {
+            _ if drill.duration.is_some() => {
+                ("a drill of faults alone has no progress".to_owned(), "use `delay`".to_owned())
+            }
+            _ if section.get("delay").is_some() => {
+                ("`at` takes the place of `delay`".to_owned(), "remove one of them".to_owned())
+            }
+            _ if let Some(name) = self.during_names().next() => (
+                format!("`at` is a point of a leg, and `during` names {name}"),
+                "write `during: upgrade` or `during: rollback`, or remove `at`".to_owned(),
+            ),
+            (Some(PlannedLeg::Hold), _) if share != 100 => {
+                ("everything is updated during the hold".to_owned(), "write 100%".to_owned())
+            }
+            (Some(PlannedLeg::Upgrade), Some(RollbackAt::Percent(point @ ..100)))
+                if share >= *point =>
+            {
+                (
+                    format!("the upgrade is rolled back at {point}%"),
+                    format!("write less than {point}%, or `during: rollback`"),
+                )
+            }
+            _ => return Ok(()),
+        };
+        Err(invalid(cause, fix))
+    }
+
+    /// The entries of `during` that name a leg.
+    pub fn legs(&self) -> impl Iterator<Item = PlannedLeg> {
+        self.during.iter().filter_map(|name| leg_named(name))
+    }
+
+    /// The leg and the share at which the first one starts, if `at` says.
+    pub fn starting_point(&self) -> Option<(PlannedLeg, u8)> {
+        self.legs().min().zip(self.at)
+    }
+
+    /// Whether one that held in this leg is what the drill has asked for.
+    pub fn counts_in(&self, leg: PlannedLeg) -> bool {
+        self.during.is_empty()
+            || self.during.iter().any(|name| leg_named(name).is_none_or(|named| named == leg))
     }
 
     /// The entries of `during` that name an operator or a workload.

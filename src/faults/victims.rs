@@ -6,6 +6,7 @@ use serde::Deserializer;
 use serde::de::{Error, MapAccess, Visitor};
 use serde_json::{Value, json};
 
+use super::PodSelector;
 use crate::cluster::objects::{Collection, Node, Permission, Pod};
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::config::{
@@ -29,8 +30,7 @@ pub enum VictimSelector {
     LeaseHolder(Collection),
     #[display("nodes matching {_0}")]
     Nodes(String),
-    #[display("pods matching {selector} in {namespace}")]
-    Pods { namespace: String, selector: String },
+    Pods(PodSelector),
 }
 
 impl VictimSelector {
@@ -43,11 +43,15 @@ impl VictimSelector {
         matches!(self, Self::EtcdLeader | Self::EtcdFollower)
     }
 
+    pub fn wants_updated_pods(&self) -> bool {
+        matches!(self, Self::Pods(pods) if pods.updated)
+    }
+
     /// What is watched to find the candidates, beside the control plane.
     pub fn watch_source(&self) -> Option<Source> {
         match self {
             Self::Nodes(selector) => Some(Source::nodes(SourcePurpose::FaultCandidates, selector)),
-            Self::Pods { namespace, selector } => Some(Source::selected_pods(namespace, selector)),
+            Self::Pods(pods) => Some(pods.source()),
             _ => None,
         }
     }
@@ -67,11 +71,16 @@ impl VictimSelector {
     }
 
     /// The pods that may be hit. Nothing would replace one without an owner, and deleting the mirror of a
-    /// static pod leaves its process alone.
+    /// static pod leaves its process alone. The upgrade may be over by the time that a new pod is ready, so
+    /// `updated` takes one that is still starting too.
     pub fn pods<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Pod> {
         let pods = self.watch_source().into_iter().flat_map(|source| snapshot.all::<Pod>(&source));
         let is_owned = |pod: &Pod| !matches!(pod.summary.owner.kind.as_str(), "" | "Node");
-        pods.filter(|pod| pod.summary.ready && !pod.summary.terminating && is_owned(pod)).collect()
+        let is_up = |pod: &Pod| {
+            pod.summary.ready
+                || self.wants_updated_pods() && pod.summary.runs && !pod.node.is_empty()
+        };
+        pods.filter(|pod| is_up(pod) && !pod.summary.terminating && is_owned(pod)).collect()
     }
 
     pub fn permissions(
@@ -100,7 +109,6 @@ impl VictimSelector {
                     Permission { if_missing, ..holders },
                 ]
             }
-            Self::Pods { namespace, .. } => vec![Permission::new(&["delete"], pods_in(namespace))],
             _ => Vec::new(),
         }
     }
@@ -147,7 +155,7 @@ impl ValueType for VictimValueType {
 
     fn to_stored_json(target: &VictimSelector) -> Value {
         match target {
-            VictimSelector::Master | VictimSelector::Pods { .. } => "master".into(),
+            VictimSelector::Master | VictimSelector::Pods(_) => "master".into(),
             VictimSelector::EtcdLeader => "etcd-leader".into(),
             VictimSelector::EtcdFollower => "etcd-follower".into(),
             VictimSelector::LeaseHolder(lease) => json!({"lease": lease_name(lease)}),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::fault::FaultEvent::{CommandEnded, Heartbeat, SeenByEtcd, Window};
+use super::fault::FaultEvent::{CommandEnded, Heartbeat, SeenByEtcd, TookHold, Window};
 use super::{Event, JournalEntry, LegNumber, ProgramOutcome, Round, RoundSummary, Run, RunTotals};
 use crate::common::time::between;
 
@@ -34,7 +34,7 @@ impl Event {
                 | Self::PoolNodesLeft { .. }
                 | Self::Hold { .. }
                 | Self::Fault {
-                    step: Window { .. } | CommandEnded { .. } | SeenByEtcd | Heartbeat,
+                    step: Window { .. } | CommandEnded { .. } | SeenByEtcd | TookHold | Heartbeat,
                     ..
                 }
         )

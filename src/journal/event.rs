@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::inventory::InventoryUpdate;
 use super::{
     CheckResult, ComponentStatus, FaultEvent, Inventory, LegNumber, NodeState, OldAndNewPods,
-    OutageCause, ProcessIdentity, ProgramEnd, Progress, Release, RequestAnnotation, RollbackCause,
-    RoundPlan, RoundSummary, RunHeader, RunTotals, UnobservedPeriod, is_default,
+    OutageCause, PlannedLeg, ProcessIdentity, ProgramEnd, Progress, Release, RequestAnnotation,
+    RollbackCause, RoundPlan, RoundSummary, RunHeader, RunTotals, UnobservedPeriod, is_default,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -59,10 +59,16 @@ pub enum Event {
     ComponentDropped { name: String },
     /// How far the API server's clock is ahead of the run's.
     ServerClock { ahead_seconds: i64 },
+    /// The fault that is placed at the start of this leg may start. The leg's request waits for it.
+    FaultGoesFirst { leg: PlannedLeg },
     /// Begins a leg. A write's is copied from the annotation, so only one that took effect has it.
     Requested(Box<RequestAnnotation>),
     /// The cluster accepted the request. `to` is the round's target, as the cluster resolved it.
     Accepted { to: Release },
+    /// Something is seen to change for the current request. Hooks may have run for long by then.
+    ChangeBegan,
+    /// All that the request changes has changed.
+    ChangeEnded,
     /// Begins the leg of faults alone.
     FaultsBegan,
     /// That leg's time is up, or it was cut short.

@@ -1,5 +1,6 @@
 //! What the journal records of a fault, whatever its kind.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use strum::Display;
 
-use super::{ProcessIdentity, SchedulePoint, Timestamped, Verdict, is_default};
+use super::{PlannedLeg, ProcessIdentity, SchedulePoint, Timestamped, Verdict, is_default};
 use crate::common::time::{between, format_time};
 
 /// One step in the life of a fault. All but `Window` and `Requested` refer to the latest fault.
@@ -24,7 +25,9 @@ pub enum FaultEvent {
     CalledOff { reason: String },
     /// The platform reported an etcd member as down, so its reports are newer than the fault.
     SeenByEtcd,
-    /// The fault was seen to act before the round's last leg had converged.
+    /// The cluster shows that the fault has acted.
+    TookHold,
+    /// The fault was seen in effect at a moment of the current leg at which faults count.
     SeenInUpgrade,
     /// We tried to stop the fault after it was sent. It may act all the same.
     Withdrawn { reason: String },
@@ -58,6 +61,9 @@ pub struct FaultIntent {
     /// Whether the fault takes down a part of the control plane.
     #[serde(rename = "voter")]
     pub hits_control_plane: bool,
+    /// Whether the node has joined the cluster during the round.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_new_node: bool,
     pub boot_id: String,
     pub machine_id: String,
     /// The configuration that the platform had given the node.
@@ -65,6 +71,10 @@ pub struct FaultIntent {
     pub node_config: String,
     /// The Node's resource version. An older copy of the Node proves nothing.
     pub based_on: String,
+    /// The IDs of the containers in which etcd and the API server ran on the node. After a reboot, a
+    /// pod that still shows one of them has not been reported on yet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub containers: Vec<String>,
     /// The name of the pod that causes the fault, if a pod does.
     pub pod: Option<String>,
     /// The masters that were already unhealthy, which five masters or `allowQuorumLoss` permit.
@@ -115,6 +125,12 @@ pub struct VictimPod {
     pub workload: String,
     /// By the API server's clock. A replacement is no older.
     pub chosen: Timestamp,
+    /// The ID of its main container.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub container: String,
+    /// Whether it was chosen for being of the new version.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub updated: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -190,8 +206,9 @@ pub struct FaultRecord {
     pub intent: FaultIntent,
     pub contested: bool,
     pub seen_by_etcd: bool,
-    /// Whether the fault was seen to act before the round's last leg had converged.
-    pub in_upgrade: bool,
+    pub took_hold: bool,
+    /// The legs in which it was seen in effect at a moment that counts. `Round::legs_hit_by` has them all.
+    pub seen_in: BTreeSet<PlannedLeg>,
     /// Whether part of the time from the request to the outcome was unobserved.
     pub partly_unobserved: bool,
     pub withdrawn: Option<String>,

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 
 use super::fold_faults::apply_fault_step;
 use super::{
-    CheckResult, Event, Health, History, HoldPeriod, JournalEntry, Outage, OutageCause, ProgramRun,
-    Round, Run, SettleState, Timestamped, UnobservedPeriod, Verdict, format2, latest,
+    CheckResult, Event, Health, History, HoldPeriod, JournalEntry, Outage, OutageCause, PlannedLeg,
+    ProgramRun, Round, Run, SettleState, Timestamped, UnobservedPeriod, Verdict, format2, latest,
 };
 
 pub const INVENTORY_IS_LATE: &str = "an earlier release began this round without an inventory, so one \
@@ -26,6 +26,10 @@ impl Run {
         };
         if let Some(event) = format2::as_current_event(&round.plan, &entry.event) {
             round.apply(at, event);
+            // Formats 1 and 2 do not say when the change began.
+            if self.header.format < 3 && matches!(event, Event::Accepted { .. }) {
+                round.mark_change_began(at);
+            }
         }
         let phase = round.phase();
         if latest(&round.phases) != Some(&phase) {
@@ -112,6 +116,11 @@ impl Run {
 impl Round {
     fn apply(&mut self, at: Timestamp, event: &Event) {
         match event {
+            Event::FaultGoesFirst { leg } => {
+                self.fault_goes_first = Some(Timestamped { at, value: *leg })
+            }
+            Event::ChangeBegan => self.mark_change_began(at),
+            Event::ChangeEnded => self.mark_change_ended(at),
             Event::Requested(request) => self.begin_request_leg(request),
             Event::Refusal { words } => self.set_refusal(at, words.as_ref()),
             Event::Accepted { to } => self.mark_request_accepted(at, to),
@@ -163,7 +172,9 @@ impl Round {
                 self.notes = [vec![INVENTORY_IS_LATE.to_owned()], inventory.notes()].concat();
                 self.plan.inventory = Some((**inventory).clone());
                 // Format 1 does not say when a fault took effect.
-                self.faults.iter_mut().for_each(|fault| fault.in_upgrade = true);
+                for fault in &mut self.faults {
+                    fault.seen_in.insert(PlannedLeg::Upgrade);
+                }
             }
             Event::Noted { message } => {
                 // Each stop on one version finds much the same.

@@ -4,18 +4,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{FaultEvent, FaultOutcome, FaultRecord, Outage, Round, Timestamped};
+use super::{FaultEvent, FaultOutcome, FaultRecord, Leg, Outage, Round, Timestamped};
 use crate::common::time::between;
 
 /// If a probe could not measure for longer than this, a fault's recovery time is not reported.
 const MAX_UNMEASURED: Duration = Duration::from_secs(5);
 
 pub(super) fn apply_fault_step(round: &mut Round, at: Timestamp, name: &str, step: &FaultEvent) {
-    // A fault of the retry is in time until that has converged, and an earlier one until the rollback has.
-    let requested = round.faults.last().map(|fault| fault.requested);
-    let final_legs = || round.request_legs().filter(|leg| round.is_last_leg(leg));
-    let own_leg = final_legs().rfind(|leg| Some(leg.request.requested_at) <= requested);
-    let converged = own_leg.or(final_legs().next()).and_then(|leg| leg.reached());
+    let leg = round.legs.last().map(Leg::role);
     match (step, round.faults.last_mut()) {
         (FaultEvent::Window { open: true }, _) => {
             round.open_windows.insert(name.to_owned(), at);
@@ -35,14 +31,15 @@ pub(super) fn apply_fault_step(round: &mut Round, at: Timestamp, name: &str, ste
         (_, None) => {}
         (FaultEvent::Contested, Some(fault)) => fault.contested = true,
         (FaultEvent::SeenByEtcd, Some(fault)) => fault.seen_by_etcd = true,
-        (FaultEvent::SeenInUpgrade, Some(fault)) => fault.in_upgrade = true,
+        (FaultEvent::TookHold, Some(fault)) => fault.took_hold = true,
+        (FaultEvent::SeenInUpgrade, Some(fault)) => fault.seen_in.extend(leg),
         (FaultEvent::Withdrawn { reason }, Some(fault)) => fault.withdrawn = Some(reason.clone()),
         (FaultEvent::CommandEnded { status, .. }, Some(fault)) => {
             fault.command_status = Some(status.clone())
         }
         (&FaultEvent::Acted { time }, Some(fault)) => {
             fault.acted = Some(time);
-            fault.in_upgrade = converged.is_none_or(|reached| time <= reached);
+            fault.took_hold = true;
         }
         (&FaultEvent::LeaseStoodStill { seconds }, Some(fault)) => {
             fault.lease_stood_still = Some(seconds)

@@ -47,6 +47,7 @@ impl Round {
             LegNumber::RETRY => !self.plan.retries,
             _ => cause != Some(RollbackCause::Planned),
         };
+        self.fault_goes_first = None;
         self.checks_of_leg.clear();
         self.halted = None;
         self.checks_ended = false;
@@ -70,6 +71,18 @@ impl Round {
         if let Some(state @ RequestState::Sent { .. }) = self.request_state_mut() {
             *state = RequestState::InProgress { accepted: at };
             self.plan.to = to.clone();
+        }
+    }
+
+    pub(super) fn mark_change_began(&mut self, at: Timestamp) {
+        if let Some(Leg::Request(leg)) = self.legs.last_mut() {
+            leg.change_began.get_or_insert(at);
+        }
+    }
+
+    pub(super) fn mark_change_ended(&mut self, at: Timestamp) {
+        if let Some(Leg::Request(leg)) = self.legs.last_mut() {
+            leg.change_ended.get_or_insert(at);
         }
     }
 

@@ -87,6 +87,9 @@ pub enum TimedState {
 pub struct RequestLeg {
     pub request: RequestAnnotation,
     pub state: RequestState,
+    /// Between these two, something was in mid-change.
+    pub change_began: Option<Timestamp>,
+    pub change_ended: Option<Timestamp>,
     /// A rollback can fall due in any state.
     pub rollback_due: Option<Timestamped<RollbackCause>>,
     /// For a target that runs programs.

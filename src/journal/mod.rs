@@ -10,6 +10,7 @@ mod direction;
 mod entry;
 mod event;
 mod fault;
+mod fault_timing;
 mod fold;
 mod fold_faults;
 mod fold_legs;

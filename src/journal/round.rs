@@ -49,6 +49,8 @@ pub struct Round {
     pub started: Timestamp,
     pub ended: Option<Timestamp>,
     pub legs: Vec<Leg>,
+    /// The next leg, while its request waits for a fault to take hold.
+    pub fault_goes_first: Option<Timestamped<PlannedLeg>>,
     /// When a check stopped the current leg.
     pub halted: Option<Timestamp>,
     pub aborted: Option<Timestamp>,
@@ -112,6 +114,7 @@ impl Round {
             _ if self.ended.is_some() => Phase::Idle,
             _ if self.halted.is_some() && is_fault_in_flight => Phase::AwaitingFault,
             _ if self.halted.is_some() => Phase::Concluding,
+            _ if self.fault_goes_first.is_some() => Phase::AwaitingFault,
             None => Phase::Requesting,
             Some(leg) => leg.phase(is_fault_in_flight),
         }
@@ -154,7 +157,8 @@ impl Round {
             let is_at_stop = leg.role() != PlannedLeg::Upgrade && leg.completed_at().is_some();
             since.or(leg.under_way_since()).filter(|_| !is_at_stop)
         });
-        since.filter(|_| !self.faults_over)
+        let first = self.fault_goes_first.as_ref().map(|leg| leg.at);
+        first.or(since).filter(|_| !self.faults_over)
     }
 
     /// The settle period after the current leg, once that leg is over.

@@ -37,11 +37,20 @@ impl Round {
     }
 
     pub fn schedule_point_at(&self, time: Timestamp) -> SchedulePoint {
+        if let Some(next) = self.fault_goes_first.as_ref().filter(|next| next.at <= time) {
+            let during = next.value;
+            return SchedulePoint {
+                during,
+                at: during.first_percent(),
+                after_millis: 0,
+                first: true,
+            };
+        }
         let of_leg = |during| {
             let reached = self.progress_milestones(during)?.reached;
             let (since, at) = reached.into_iter().rfind(|(since, _)| *since <= time)?;
             let after_millis = u64::try_from(between(since, time).as_millis()).unwrap_or(u64::MAX);
-            Some(SchedulePoint { during, at, after_millis })
+            Some(SchedulePoint { during, at, after_millis, first: false })
         };
         self.legs.iter().rev().map(name_in_schedule).find_map(of_leg).unwrap_or_default()
     }
@@ -55,7 +64,8 @@ impl Round {
     pub fn next_scheduled_fault(&self) -> Option<(usize, &ScheduledFault)> {
         let last = self.faults.last().and_then(|fault| fault.intent.scheduled);
         let first = last.map_or(0, |index| index + 1);
-        let current = self.legs.last().map(name_in_schedule);
+        let next = self.fault_goes_first.as_ref().map(|leg| leg.value);
+        let current = next.or(self.legs.last().map(name_in_schedule));
         let mut left = self.plan.schedule.as_ref()?.iter().enumerate().skip(first);
         left.find(|(_, entry)| Some(entry.point.during) >= current)
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::PlannedLeg;
+use super::{PlannedLeg, is_default};
 
 /// A moment of a round that another run of the drill has too.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +17,9 @@ pub struct SchedulePoint {
     /// The share that is updated: risen to in the upgrade, and fallen to in the rollback.
     pub at: u8,
     pub after_millis: u64,
+    /// Whether the fault takes hold first, and the leg is requested under it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub first: bool,
 }
 
 impl SchedulePoint {

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rustix::process::Pid;
 use tokio::sync::watch;
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
 use crate::config::ControlPlaneProcess;
 
@@ -75,6 +77,8 @@ pub struct Node {
     pub name: String,
     pub address: Ipv4Addr,
     state: watch::Sender<NodeState>,
+    /// By the ID of each container that runs here, what kills its process.
+    pub containers: Mutex<BTreeMap<String, CancellationToken>>,
 }
 
 fn new_boot_id() -> String {
@@ -86,7 +90,7 @@ impl Node {
     pub fn new(name: String, address: Ipv4Addr, processes: &[ControlPlaneProcess]) -> Self {
         let processes = processes.iter().map(|process| (*process, <_>::default())).collect();
         let state = NodeState { boot_id: new_boot_id(), processes, ..NodeState::default() };
-        Self { name, address, state: watch::Sender::new(state) }
+        Self { name, address, state: watch::Sender::new(state), containers: Mutex::default() }
     }
 
     pub fn state(&self) -> NodeState {

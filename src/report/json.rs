@@ -1,6 +1,6 @@
 //! Writes report.json. Pipelines read it, so fields may be added but never changed or removed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -92,6 +92,7 @@ struct FaultJson<'a> {
     from: Timestamp,
     to: Option<Timestamp>,
     held_seconds: Option<f64>,
+    held_in: BTreeSet<journal::PlannedLeg>,
     #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<FaultOutcome>,
     proof: &'a str,
@@ -237,7 +238,7 @@ fn round_entry<'a>(view: RoundView<'a>) -> RoundJson<'a> {
             requested: leg.request.requested_at,
         }),
         reboots: reboots::json_entries(round),
-        faults: reboots::listed_faults(round).map(fault_entry).collect(),
+        faults: reboots::listed_faults(round).map(|fault| fault_entry(fault, round)).collect(),
         holds: &round.holds,
         outages: round.outages.iter().map(outage).collect(),
         checks: round.checks.iter().map(check).collect(),
@@ -248,7 +249,7 @@ fn round_entry<'a>(view: RoundView<'a>) -> RoundJson<'a> {
     }
 }
 
-fn fault_entry(fault: &journal::FaultRecord) -> FaultJson<'_> {
+fn fault_entry<'a>(fault: &'a journal::FaultRecord, round: &journal::Round) -> FaultJson<'a> {
     let intent = &fault.intent;
     let end = fault.end.as_ref();
     FaultJson {
@@ -260,6 +261,7 @@ fn fault_entry(fault: &journal::FaultRecord) -> FaultJson<'_> {
         from: fault.acted.unwrap_or(fault.requested),
         to: fault.healed.as_ref().map(|healed| healed.value.time).or(end.map(|end| end.at)),
         held_seconds: fault.time_in_effect().map(seconds),
+        held_in: round.legs_hit_by(fault),
         outcome: fault.outcome(),
         proof: end.map_or("", |end| &end.value.detail),
         leader_before: intent.leader.as_deref(),

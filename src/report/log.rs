@@ -134,6 +134,9 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::ServerClock { ahead_seconds } => {
             debug(format!("the API server's clock is {ahead_seconds}s ahead of the run's"))
         }
+        Event::FaultGoesFirst { leg } => info(format!("the {leg} waits for a fault to take hold")),
+        Event::ChangeBegan => debug("the change has begun"),
+        Event::ChangeEnded => debug("the change is made"),
         Event::HoldBegan => info(format!("the cluster is held on {target}")),
         Event::HoldEnded => info("the hold is over"),
         Event::FaultsBegan => info("faults may start"),
@@ -285,7 +288,8 @@ fn fault_line(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Li
         }
         FaultEvent::Contested => warn(format!("an update of {node} began during our {name}")),
         FaultEvent::SeenByEtcd => debug(format!("etcd has noticed the {title}")),
-        FaultEvent::SeenInUpgrade => debug(format!("the {title} has acted in mid-upgrade")),
+        FaultEvent::TookHold => debug(format!("the {title} has taken hold")),
+        FaultEvent::SeenInUpgrade => debug(format!("the {title} holds at a moment that counts")),
         FaultEvent::Withdrawn { reason } => match latest.map(|fault| &fault.intent) {
             Some(intent) if intent.seconds.is_some() => {
                 let expiry = intent.ends_by.map(|at| {

@@ -65,10 +65,12 @@ fn describe_hold(hold: &HoldSettings) -> String {
 fn describe_fault(ConfiguredFault { name, schedule, action, .. }: &ConfiguredFault) -> String {
     let nodes = format!("{name}: {}", action.victim_selector());
     let mode = action.describe();
-    let delay = describe_range(schedule.delay);
+    let start = match schedule.starting_point() {
+        Some((leg, share)) => format!("at {share}% of the {leg}"),
+        None => format!("delay {}", describe_range(schedule.delay)),
+    };
     let cooldown = describe_range(schedule.cooldown);
-    let mut parts =
-        vec![format!("{nodes}, one at a time, {mode}; delay {delay}, cooldown {cooldown}")];
+    let mut parts = vec![format!("{nodes}, one at a time, {mode}; {start}, cooldown {cooldown}")];
     if let FaultMechanism::Program(program) = action.mechanism() {
         parts.push(format!("by {program}"));
     }
@@ -90,7 +92,7 @@ fn victim_lines(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
     let mut lines = Vec::<(String, Vec<&str>)>::new();
     for fault in &drill.faults {
         let victims = match fault.action.victim_selector() {
-            target @ VictimSelector::Pods { .. } => {
+            target @ VictimSelector::Pods(_) => {
                 wording::pluralize(target.pods(snapshot).len(), "pod")
             }
             VictimSelector::LeaseHolder(_) => "whichever node holds the lease".to_owned(),

@@ -29,7 +29,8 @@ pub fn fault_as_yaml(fault: &ScheduledFault, faults_alone: bool) -> String {
         ("node", node.as_deref().map(yaml_scalar)),
         ("during", (!faults_alone).then(|| point.during.to_string())),
         ("at", (!faults_alone).then(|| format!("{}%", point.at))),
-        ("after", Some(span(point.delay_after_percent().as_secs()))),
+        ("after", (!point.first).then(|| span(point.delay_after_percent().as_secs()))),
+        ("first", point.first.then(|| "true".to_owned())),
         ("duration", seconds.map(span)),
     ];
     let given = keys.into_iter().filter_map(|(key, value)| Some(format!("{key}: {}", value?)));

@@ -13,13 +13,12 @@ use crate::faults::{fault_for_record, observe};
 use crate::health::control_plane;
 use crate::journal::{Event, FaultEvent, NodeProblem};
 
-/// For a fault that has nothing else to show that it acted before the upgrade converged.
+/// For a fault that has nothing else to show that it has taken hold.
 pub async fn detect_silent_victim(session: Arc<Session>) {
     let awaited = |state: &SessionState| {
         let round = state.run().current_round()?;
         let mut faults = session.drill().faults.iter();
-        let record = faults
-            .find_map(|fault| observe::not_yet_seen_in_upgrade(fault, round, &state.status))?;
+        let record = faults.find_map(|fault| observe::awaiting_silence(fault, round))?;
         Some((record.name.clone(), record.intent.node.clone()))
     };
     loop {
@@ -30,7 +29,7 @@ pub async fn detect_silent_victim(session: Arc<Session>) {
         let mut problems = node.iter().flat_map(|node| control_plane::node_problems(&fresh, node));
         let is_silent = problems.any(|problem| problem == NodeProblem::Silent);
         if is_silent && session.read(awaited) == Some((fault.clone(), name)) {
-            session.record([Event::fault(&fault, FaultEvent::SeenInUpgrade)]);
+            session.record([Event::fault(&fault, FaultEvent::TookHold)]);
         }
     }
 }

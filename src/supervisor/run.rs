@@ -42,7 +42,12 @@ pub async fn run_drill(mut context: RunContext) -> Result<RunOutcome, StartRefus
         let admitting = connect_and_admit(&mut context, carried.clone());
         let (api, admission) = match (stop.run_until_cancelled(admitting).await, carried.take()) {
             (None, Some(entries)) if was_holder => break Run::replay(&entries),
-            (None, _) => return Ok(RunOutcome::Stopped),
+            (None, _) => {
+                if !context.is_dry_run() {
+                    admission::remove_look_pods(&context).await;
+                }
+                return Ok(RunOutcome::Stopped);
+            }
             (Some(Err(refusal)), Some(entries)) if was_holder => {
                 break reset::end_without_a_cluster(&context, entries, refusal).await;
             }

@@ -30,6 +30,16 @@ pub fn rollout_sources(id: &WorkloadId, known: &Snapshot) -> impl Iterator<Item 
     [Source::workload(id)].into_iter().chain(pods).chain(events)
 }
 
+/// What a workload's progress is a share of. A DaemonSet asks for fewer pods while a node reboots, and
+/// that must not bring the rollback's point nearer.
+pub fn total_pods(kind: WorkloadKind, updated: u32, desired: u32, at_start: u32) -> u32 {
+    if kind == WorkloadKind::DaemonSet && updated < desired {
+        desired.max(at_start)
+    } else {
+        desired
+    }
+}
+
 impl<'a> Rollout<'a> {
     /// `is_new` is asked about one pod of each group of similar pods. The pods whose UIDs are in
     /// `terminating_before` were going before the round began, and are no part of the rollout.

@@ -18,6 +18,8 @@ pub struct TargetStatus {
     /// The round's target, as far as it is resolved.
     pub to: Release,
     pub progress: Option<Progress>,
+    /// Whether something is on its way to the request's goal, and not merely hit by a fault of ours.
+    pub is_changing: bool,
     /// A target may hand out the same `Arc` again for one that has not changed in this round.
     pub components: Vec<Arc<ComponentStatus>>,
     /// The components that the upgrade has just removed.

@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::track::{Tracker, changed_workloads};
+use super::track::{self, Tracker, changed_workloads};
 use super::{DryRun, TargetStatus, UpgradePrograms, UpgradeScope};
 use crate::cluster::PreflightFindings;
 use crate::cluster::effect::Write;
-use crate::cluster::objects::{Collection, Metadata, Permission, WorkloadId, WorkloadObject};
+use crate::cluster::objects::{Collection, Metadata, Permission, Pod, WorkloadId, WorkloadObject};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{DrillSettings, Field, InvalidValue, KeyError, KindSettings, schema_of};
 use crate::journal::{REQUEST_ANNOTATION, RequestAnnotation, Round, RoundPlan};
@@ -142,6 +142,11 @@ pub trait Target: KindSettings {
     }
 
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus;
+
+    /// Whether the upgrade has made this pod.
+    fn is_new_pod(&self, snapshot: &Snapshot, round: &Round, pod: &Pod) -> bool {
+        track::is_new_pod(snapshot, round, pod)
+    }
 
     /// The write that begins the leg that `request` describes.
     fn start_write(

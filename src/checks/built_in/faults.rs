@@ -3,7 +3,7 @@
 use super::JudgeInputs;
 use crate::common::time::format_duration;
 use crate::faults::ConfiguredFault;
-use crate::journal::{CheckResult, FaultRecord, Round, Verdict};
+use crate::journal::{CheckResult, FaultRecord, PlannedLeg, Round, Verdict};
 
 pub fn judge(JudgeInputs { faults, round, .. }: JudgeInputs) -> Vec<CheckResult> {
     let faults = faults.iter().filter(|_| round.got_under_way());
@@ -21,22 +21,44 @@ fn judge_proven(fault: &ConfiguredFault, round: &Round) -> CheckResult {
     let proof = fault.kind.proof;
     let records = || round.faults_named(&fault.name);
     let total = records().count();
-    let in_upgrade = records().filter(|record| record.is_confirmed() && record.in_upgrade).count();
+    let counted = fault.counted(round).count();
     let message = match records().rfind(|record| record.is_confirmed()) {
         None => format!("no {name} was proven: {}", why_none_was_proven(fault, round)),
-        Some(FaultRecord { intent, .. }) if in_upgrade == 0 => format!(
-            "no {name} was proven in mid-upgrade: {} was not seen to go down before the last request reached its target",
-            intent.victim_name()
-        ),
+        Some(record) if counted == 0 => {
+            format!("no {name} was proven in mid-upgrade: {}", why_it_missed(fault, record, round))
+        }
         Some(_) if round.plan.faults_alone => {
-            format!("{in_upgrade} of {total} were proven by {proof}")
+            format!("{counted} of {total} were proven by {proof}")
         }
         Some(_) => {
-            format!("{in_upgrade} of {total} were seen in mid-upgrade, and proven by {proof}")
+            let mut legs = fault.counted(round).flat_map(|record| round.legs_hit_by(record));
+            let is_mid_change = |leg| leg != PlannedLeg::Hold && fault.schedule.counts_in(leg);
+            let when = if legs.any(is_mid_change) { "mid-upgrade" } else { "the hold" };
+            format!("{counted} of {total} were seen in {when}, and proven by {proof}")
         }
     };
-    let result = if in_upgrade > 0 { Verdict::Pass } else { Verdict::Inconclusive };
+    let result = if counted > 0 { Verdict::Pass } else { Verdict::Inconclusive };
     fault.labels().proven.into_check_result(result, message)
+}
+
+fn why_it_missed(fault: &ConfiguredFault, record: &FaultRecord, round: &Round) -> String {
+    let victim = record.intent.victim_name();
+    let mut legs = round.legs.iter().filter(|leg| fault.schedule.counts_in(leg.role()));
+    let began_later = legs.any(|leg| {
+        let began = leg.as_request().and_then(|leg| leg.change_began);
+        began.is_some_and(|began| record.requested < began)
+    });
+    if began_later {
+        format!(
+            "the one on {victim} was over before anything had changed, as while a hook runs: \
+             place it with `at`, like `at: 10%`, or in a hold"
+        )
+    } else {
+        format!(
+            "{victim} was not seen to go down before the last request reached its target: \
+             start it sooner, with `at: 0%`, or in a hold"
+        )
+    }
 }
 
 fn why_none_was_proven(fault: &ConfiguredFault, round: &Round) -> String {
@@ -49,6 +71,9 @@ fn why_none_was_proven(fault: &ConfiguredFault, round: &Round) -> String {
         _ if round.plan.faults_alone => "`duration` was over before it had its turn".to_owned(),
         _ if round.faults.iter().any(|record| record.name != fault.name) => {
             "it never had its turn beside the other faults".to_owned()
+        }
+        _ if let Some((leg, share)) = fault.schedule.starting_point() => {
+            format!("the {leg} was never seen under way at {share}%")
         }
         _ if fault.schedule.during.is_empty() => {
             "the target was reached before `delay` ran out".to_owned()

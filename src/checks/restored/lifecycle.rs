@@ -121,12 +121,19 @@ fn is_temporary(group_kind: &str, object: &Value) -> bool {
 /// `author` is the field manager that wrote it.
 pub fn lifecycle_of(group_kind: &str, object: &Value, author: &str) -> Option<Lifecycle> {
     let is_marked = |key: &String| RENEWAL_MARKS.iter().any(|mark| key.starts_with(mark));
+    // Cluster API makes a Secret with the bootstrap data of each Machine, and replaces Machines to upgrade.
+    let is_bootstrap_config = |owner: &Value| {
+        owner["apiVersion"]
+            .as_str()
+            .is_some_and(|api| api.starts_with("bootstrap.cluster.x-k8s.io/"))
+    };
+    let goes_with = |owner: &Value| {
+        owner["kind"] == "Pod"
+            || group_kind == SECRET && (owner["kind"] == "Job" || is_bootstrap_config(owner))
+    };
     if is_temporary(group_kind, object) {
         None
-    } else if holds_data(group_kind)
-        && owners(object)
-            .any(|owner| owner["kind"] == "Pod" || owner["kind"] == "Job" && group_kind == SECRET)
-    {
+    } else if holds_data(group_kind) && owners(object).any(goes_with) {
         Some(Lifecycle::Attached)
     } else if owners(object).any(|owner| owner["controller"] == true) {
         holds_data(group_kind).then_some(Lifecycle::Owned)

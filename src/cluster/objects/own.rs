@@ -15,6 +15,8 @@ pub const CANARY_NAMESPACE: &str = "upheaval-canaries";
 pub const FIELD_MANAGER: &str = "upheaval";
 /// On the namespace kube-system of a lab. It says what is real there.
 pub const LAB_ANNOTATION: &str = "upheaval.dev/lab";
+/// On a pod that runs a fault's script without a boot ID, so that it can only look at its node.
+pub const LOOK_LABEL: &str = "upheaval.dev/look";
 pub const OWNER_LABEL: (&str, &str) = ("app.kubernetes.io/managed-by", "upheaval");
 
 pub const CHECKPOINT_MAP: &str = "upheaval-checkpoint";

@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use super::{Conditions, Metadata, OwnerReference, lenient_time, nullable, typed_objects};
+use super::{
+    Conditions, Metadata, OwnerReference, WorkloadId, lenient_time, nullable, typed_objects,
+};
 use crate::common::redact::Redacted;
 
 /// What similar pods have in common. Pods are grouped by their summary, so that judging a workload
@@ -34,6 +37,8 @@ pub struct Pod {
     /// When this process first saw the pod, by its own clock.
     pub first_seen: Timestamp,
     pub summary: PodSummary,
+    /// Of its main container, without the runtime's prefix. It is empty unless that runs.
+    pub container_id: Box<str>,
     pub stuck_message: Redacted,
     pub termination_message: Redacted,
     /// Whether `activeDeadlineSeconds` is set.
@@ -41,6 +46,12 @@ pub struct Pod {
 }
 
 impl Pod {
+    /// Its Deployment, StatefulSet or DaemonSet.
+    pub fn workload_id(&self) -> Option<WorkloadId> {
+        let (kind, name) = self.summary.owner.workload()?;
+        Some(WorkloadId { kind, namespace: self.metadata.namespace.clone(), name: name.to_owned() })
+    }
+
     /// The name of its owner, or for a ReplicaSet that of the Deployment.
     pub fn workload_name(&self) -> &str {
         let PodSummary { owner, revision, .. } = &self.summary;
@@ -107,6 +118,9 @@ impl PodStatus {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct ContainerStatus {
+    name: String,
+    #[serde(rename = "containerID")]
+    container_id: String,
     pub restart_count: u32,
     pub state: ContainerState,
     pub last_state: ContainerState,
@@ -115,6 +129,7 @@ pub(super) struct ContainerStatus {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct ContainerState {
+    running: Option<IgnoredAny>,
     pub waiting: Option<ContainerStateDetail>,
     pub terminated: Option<ContainerStateDetail>,
 }
@@ -131,8 +146,25 @@ pub(super) struct ContainerStateDetail {
     pub finished_at: Option<Timestamp>,
 }
 
+impl PodJson {
+    /// The main container is the one that `kubectl logs` would choose. A script searches for its ID, so
+    /// only a long one of hex digits is taken.
+    fn main_container_id(&self) -> Option<&str> {
+        let named = self.metadata.annotation("kubectl.kubernetes.io/default-container");
+        let containers = &self.spec.containers;
+        let main =
+            containers.iter().find(|spec| Some(&*spec.name) == named).or(containers.first())?;
+        let status =
+            self.status.container_statuses.iter().find(|status| status.name == main.name)?;
+        let (_, id) = status.state.running.and(status.container_id.split_once("://"))?;
+        (id.len() >= 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(id)
+    }
+}
+
 impl From<PodJson> for Pod {
-    fn from(PodJson { metadata, spec, status }: PodJson) -> Self {
+    fn from(pod: PodJson) -> Self {
+        let container_id = pod.main_container_id().unwrap_or_default().into();
+        let PodJson { metadata, spec, status } = pod;
         let starting = ["", "ContainerCreating", "PodInitializing"];
         let waiting = status.containers().filter_map(|container| container.state.waiting.as_ref());
         let stuck = waiting
@@ -172,6 +204,7 @@ impl From<PodJson> for Pod {
             has_deadline: spec.active_deadline_seconds.is_some(),
             first_seen: Timestamp::UNIX_EPOCH,
             summary,
+            container_id,
             stuck_message: stuck_message.cloned().unwrap_or_default(),
             termination_message: ended.map(|ended| ended.message.clone()).unwrap_or_default(),
         }

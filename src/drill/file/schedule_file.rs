@@ -9,9 +9,8 @@ use super::DrillFileText;
 use super::faults::read_reboots;
 use super::known_keys::refuse_unknown;
 use crate::config::{
-    AnyDuration, As, Count, DrillFileError, Field, InvalidValue, KeyError, NonEmptyText,
-    RollbackAt, Timeout, ValueOrigin, YamlNode, YamlValue, invalid_text, parse_percent, schema_of,
-    text_schema, text_value,
+    AnyDuration, As, Count, DrillFileError, Field, KeyError, NonEmptyText, RollbackAt, Timeout,
+    UpdatedShare, ValueOrigin, YamlNode, YamlValue, schema_of,
 };
 use crate::drill::{Drill, Schedule};
 use crate::faults::{
@@ -45,10 +44,12 @@ struct ScheduleFileEntry {
     #[serde(default, with = "As::<Option<NonEmptyText>>")]
     node: Option<String>,
     during: Option<ScheduleFileLeg>,
-    #[serde(default, with = "As::<Option<Share>>")]
+    #[serde(default, with = "As::<Option<UpdatedShare>>")]
     at: Option<u8>,
     #[serde(default, with = "As::<AnyDuration>")]
     after: Duration,
+    #[serde(default)]
+    first: bool,
     #[serde(default, with = "As::<Option<Timeout>>")]
     duration: Option<Duration>,
 }
@@ -60,16 +61,6 @@ enum ScheduleFileLeg {
     Hold,
     Rollback,
     Retry,
-}
-
-text_value!(Share: u8, parse_progress_percent, Clone::clone, text_schema());
-
-fn parse_progress_percent(text: &str) -> Result<u8, InvalidValue> {
-    if matches!(text.trim_end_matches(['%', ' ']), "0" | "0.0") {
-        return Ok(0);
-    }
-    let why = "is not a whole percentage from 0% to 100%";
-    parse_percent(text).map_err(|_| invalid_text(text, why, "write it like 40%"))
 }
 
 /// Also gives the drill `reboots` with its defaults, if only the schedule has any.
@@ -172,7 +163,17 @@ fn read_schedule_point(
     };
     refuse_unplanned_leg(during, drill).map_err(|invalid| field.key("during").locate(invalid))?;
     let after_millis = u64::try_from(entry.after.as_millis()).unwrap_or(u64::MAX);
-    Ok(SchedulePoint { during, at: entry.at.unwrap_or(during.first_percent()), after_millis })
+    let at = entry.at.unwrap_or(during.first_percent());
+    let can_wait = match during {
+        PlannedLeg::Rollback => drill.hold().is_some(),
+        leg => leg != PlannedLeg::Hold && drill.duration.is_none(),
+    };
+    if entry.first && !(can_wait && at == during.first_percent() && after_millis == 0) {
+        let cause =
+            "only the start of an upgrade, or of a rollback after a hold, waits for a fault";
+        return Err(field.key("first").refuse(cause, "remove `first`"));
+    }
+    Ok(SchedulePoint { during, at, after_millis, first: entry.first })
 }
 
 fn find_or_add(name: &str, field: &Field, drill: &mut Drill) -> Result<ConfiguredFault, KeyError> {

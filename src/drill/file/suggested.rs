@@ -1,14 +1,18 @@
 //! The drill that `upheaval init` prints.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
-use crate::cluster::objects::{WorkloadId, WorkloadObject};
+use crate::cluster::objects::{WorkloadId, WorkloadKind, WorkloadObject};
 use crate::common::text::{join_first, sanitize};
 
 /// Marks what a person has to supply. A drill with it in any value is refused.
 pub const PLACEHOLDER: &str = "FILL-ME-IN";
 /// More would not be a short drill.
 const MAX_WORKLOADS: usize = 8;
+/// A master can take five minutes to serve again.
+const LONG_ROLLOUT: Duration = Duration::from_mins(15);
 
 pub struct SuggestedDrill {
     pub server: String,
@@ -73,7 +77,11 @@ impl SuggestedDrill {
     }
 
     fn upgrade_yaml(&self) -> String {
-        let limits = "  timeout: 20m # for the upgrade, and again for the rollback\n  settle: 2m # healthy for this long at the end\n  onFailure: rollback\n";
+        let timeout = if self.outlasts_a_fault() { "2h" } else { "20m" };
+        let limits = format!(
+            "  timeout: {timeout} # for the upgrade, and again for the rollback\n  \
+             settle: 2m # healthy for this long at the end\n  onFailure: rollback\n"
+        );
         match &self.upgrade {
             SuggestedUpgrade::Release { current, offered } => openshift_yaml(current, offered),
             SuggestedUpgrade::Helm { namespace, release } => {
@@ -104,14 +112,51 @@ impl SuggestedDrill {
         }
     }
 
-    fn rollback_point_yaml(&self) -> &'static str {
-        let pods = self.shown_workloads().map(|(_, workload)| {
-            u64::from(workload.spec.replicas.unwrap_or(workload.status.replicas))
-        });
+    /// Whether the first fault would have recovered well before the upgrade is half-way. It errs on the
+    /// short side, since a hold suits any rollout.
+    fn outlasts_a_fault(&self) -> bool {
+        let least_seconds = |(id, object): &(WorkloadId, WorkloadObject)| {
+            let pods = object.desired_pods(id.kind);
+            let waves = match id.kind {
+                WorkloadKind::Deployment => 1,
+                WorkloadKind::StatefulSet => pods,
+                WorkloadKind::DaemonSet => pods / object.spec.strategy.max_unavailable(pods).max(1),
+            };
+            u64::from(waves) * u64::from(object.spec.min_ready_seconds)
+        };
+        let shortest = self.workloads.iter().map(least_seconds).min();
+        matches!(self.upgrade, SuggestedUpgrade::Release { .. })
+            || shortest.is_some_and(|seconds| seconds >= LONG_ROLLOUT.as_secs())
+    }
+
+    fn rollback_yaml(&self) -> String {
+        let point = match self.upgrade {
+            SuggestedUpgrade::Release { .. } => "at: 50% # of the release's operators updated",
+            _ if self.outlasts_a_fault() => "at: 50% # of the pods updated",
+            _ => {
+                "at: 100% # this rollout is shorter than a fault, so it has no time for two\n  \
+                 hold: 10s # on the new version, and until the first fault has recovered"
+            }
+        };
+        format!(
+            "rollback:\n  {point}\n  # then: upgrade # to upgrade again at the end, and stay there\n"
+        )
+    }
+
+    /// The keys that place the fault of the upgrade, and those that place the fault of the rollback.
+    fn fault_timing_yaml(&self) -> [&'static str; 2] {
+        let at_start_of_rollback = "during: rollback, at: 100%, max: 1";
         match self.upgrade {
-            SuggestedUpgrade::Release { .. } => "50% # of the release's operators updated",
-            _ if pods.sum::<u64>() == 1 => "100% # one pod has no half-way",
-            _ => "50% # of the pods updated",
+            SuggestedUpgrade::Release { .. } => ["during: upgrade", "during: rollback"],
+            _ if self.outlasts_a_fault() => {
+                ["during: upgrade, at: 10%, max: 1", "during: rollback, at: 40%, max: 1"]
+            }
+            SuggestedUpgrade::Helm { .. } => {
+                ["during: [upgrade, hold], at: 0%, max: 2", at_start_of_rollback]
+            }
+            SuggestedUpgrade::Workloads => {
+                ["during: upgrade, at: 0%, max: 1", at_start_of_rollback]
+            }
         }
     }
 
@@ -120,18 +165,40 @@ impl SuggestedDrill {
             0 => "No master is visible".to_owned(),
             few => format!("With {few} etcd member(s), a reboot of a master would lose quorum"),
         };
-        match (&self.upgrade, self.workloads.first()) {
-            (SuggestedUpgrade::Release { .. }, _) if self.voters >= 3 => {
-                "reboots: # of the masters, one at a time\n  mode: mixed # some clean shutdowns, some hard resets\n".to_owned()
-            }
-            _ if self.voters >= 3 => "reboots: # of a master\n  delay: 0s..5s # a rollout is over in minutes\n  max: 1\n".to_owned(),
-            (_, Some((id, object))) => format!(
-                "# {why}, so this deletes a pod.\nfaults:\n  - kind: delete-pod\n    pods: {{namespace: {}, selector: {}}}\n    delay: 0s..5s\n    max: 1\n",
-                yaml_quoted(&id.namespace),
-                yaml_quoted(&object.spec.selector),
+        let (about, keys) = match (&self.upgrade, self.workloads.first()) {
+            (SuggestedUpgrade::Release { .. }, _) if self.voters >= 3 => (
+                "Masters are rebooted one at a time: some cleanly, and some by a hard reset."
+                    .to_owned(),
+                "kind: reboot, mode: mixed".to_owned(),
             ),
-            (_, None) => format!("# {why}. To reboot workers:\n# reboots: {{selector: node-role.kubernetes.io/worker}}\n"),
-        }
+            _ if self.voters >= 3 => (
+                "A master gets a hard reset in each leg.".to_owned(),
+                "kind: reboot, mode: force".to_owned(),
+            ),
+            (_, Some((id, object))) => (
+                format!("{why}, so a pod is deleted in each leg."),
+                format!(
+                    "kind: delete-pod, pods: {{namespace: {}, selector: {}}}",
+                    yaml_quoted(&id.namespace),
+                    yaml_quoted(&object.spec.selector),
+                ),
+            ),
+            (_, None) => {
+                return format!(
+                    "# {why}. To reboot workers:\n# reboots: {{selector: node-role.kubernetes.io/worker}}\n"
+                );
+            }
+        };
+        let [going_up, coming_back] = self.fault_timing_yaml();
+        let second_try = if going_up.contains("hold") {
+            "  # If this one is over before a pod has changed, as under a hook, it is tried again in the hold.\n"
+        } else {
+            ""
+        };
+        format!(
+            "# {about}\nfaults:\n{second_try}  - {{name: going-up, {keys}, {going_up}}}\n  \
+             - {{name: coming-back, {keys}, {coming_back}}}\n"
+        )
     }
 
     pub fn to_yaml(&self) -> String {
@@ -146,10 +213,10 @@ impl SuggestedDrill {
              # A drill can destroy a cluster. Use one that you can lose.\n\
              apiVersion: upheaval/v1\nkind: Drill\nname: first-drill\n\n\
              # With this line, `run` refuses any other cluster, and no longer asks.\n# cluster: {{id: {}}}\n\n\
-             upgrade:\n{upgrade}\nrollback:\n  at: {}\n\n{}",
+             upgrade:\n{upgrade}\n{}\n{}",
             sanitize(&self.server),
             yaml_quoted(&self.cluster_id),
-            self.rollback_point_yaml(),
+            self.rollback_yaml(),
             self.faults_yaml(),
         )
     }

@@ -102,6 +102,7 @@ pub fn round_change_events(
             events.push(Event::PodMix { workload: workload.clone(), mix: *mix });
         }
     }
+    events.extend(mid_change_event(round, status));
     add_node_events(round, snapshot, &mut events);
     for fault in &drill.faults {
         let steps = faults::observe::observed_fault_events(fault, round, snapshot, status);
@@ -109,6 +110,31 @@ pub fn round_change_events(
     }
     add_leg_events(run, round, snapshot, status, &mut events);
     events
+}
+
+/// A leg's change lasts from the first thing that is seen to move until the last is done. The hooks of a
+/// chart run outside that time.
+fn mid_change_event(round: &Round, status: &TargetStatus) -> Option<Event> {
+    let leg = round.legs.last()?.as_request().filter(|leg| leg.change_ended.is_none())?;
+    let progress = status.progress.filter(|progress| progress.total > 0);
+    let is_done = match progress {
+        Some(_) => status.pending_components().is_empty(),
+        None => leg.reached().is_some(),
+    };
+    if leg.change_began.is_some() {
+        let pools_are_done = !matches!(status.pools, Some(NodePoolsStatus::Unfinished { .. }));
+        return (is_done && pools_are_done).then_some(Event::ChangeEnded);
+    }
+    // A rollback in mid-upgrade finds the cluster changing already.
+    let before = round.request_legs().nth_back(1);
+    let was_changing =
+        before.is_some_and(|leg| leg.change_began.is_some() && leg.change_ended.is_none());
+    let has_begun = match progress {
+        Some(_) => is_done || status.is_changing || was_changing,
+        // With nothing to count, the whole leg is all that there is to go by.
+        None => leg.accepted().is_some(),
+    };
+    has_begun.then_some(Event::ChangeBegan)
 }
 
 /// How the nodes and kube-system have changed. They are followed between rounds too, so that the next
@@ -203,6 +229,9 @@ fn add_leg_events(
         },
         Phase::Holding => "the hold to end".to_owned(),
         Phase::InjectingFaults => "`duration` to pass".to_owned(),
+        Phase::AwaitingFault if round.fault_goes_first.is_some() => {
+            "a fault to take hold".to_owned()
+        }
         Phase::AwaitingFault => "the outcome of the last fault".to_owned(),
         Phase::Settling if round.plan.inventory.is_none() => return,
         Phase::Settling => {

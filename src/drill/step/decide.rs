@@ -73,19 +73,24 @@ impl StepInputs<'_> {
     /// Begins the leg that the plan has next, or ends the round.
     pub(super) fn begin_next_leg(&self) -> Step {
         match self.round.next_planned_leg() {
-            Some(PlannedLeg::Upgrade) => self.request_upgrade(LegNumber::UPGRADE),
+            Some(leg @ PlannedLeg::Upgrade) => self
+                .await_first_fault(leg)
+                .unwrap_or_else(|| self.request_upgrade(LegNumber::UPGRADE)),
             Some(PlannedLeg::FaultsAlone) => {
                 self.step_or_write_timeout(Step::BeginInJournal(Event::FaultsBegan))
             }
             Some(PlannedLeg::Hold) => Step::Record(vec![Event::HoldBegan]),
-            Some(PlannedLeg::Rollback) if self.round.is_in_hold() => {
-                self.end_checks_if_due().unwrap_or_else(|| self.roll_back_after_hold())
-            }
+            Some(leg @ PlannedLeg::Rollback) if self.round.is_in_hold() => self
+                .end_checks_if_due()
+                .or_else(|| self.await_first_fault(leg))
+                .unwrap_or_else(|| self.roll_back_after_hold()),
             // The checks see the cluster as the rollback left it, and again after the retry.
-            Some(PlannedLeg::Retry) if !self.round.is_cut_short() && !self.run.aborted => self
-                .await_and_judge_programs()
-                .or_else(|| self.end_checks_if_due())
-                .unwrap_or_else(|| self.request_upgrade(LegNumber::RETRY)),
+            Some(leg @ PlannedLeg::Retry) if !self.round.is_cut_short() && !self.run.aborted => {
+                self.await_and_judge_programs()
+                    .or_else(|| self.end_checks_if_due())
+                    .or_else(|| self.await_first_fault(leg))
+                    .unwrap_or_else(|| self.request_upgrade(LegNumber::RETRY))
+            }
             // Any other rollback waits for no leg to end, so `due_rollback_cause` begins it.
             Some(PlannedLeg::Rollback | PlannedLeg::Retry) | None => self.conclude_round(),
         }

@@ -19,7 +19,9 @@ impl StepInputs<'_> {
         match actions.into_iter().flatten().find(is_open) {
             Some(_) if self.run.paused => Step::Wait(None),
             Some(action) => Step::UseNewVersion(action),
-            None if left.is_zero() => Step::Record(vec![Event::HoldEnded]),
+            None if left.is_zero() => {
+                self.await_faults_of_hold(leg).unwrap_or(Step::Record(vec![Event::HoldEnded]))
+            }
             None => Step::Wait(Some(self.run.deadline_after(self.now, left))),
         }
     }

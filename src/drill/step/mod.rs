@@ -8,6 +8,7 @@ mod conclude;
 mod converge;
 mod decide;
 mod faults_alone;
+mod first_fault;
 mod give_up;
 mod help;
 mod hold;

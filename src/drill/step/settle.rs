@@ -42,7 +42,7 @@ impl StepInputs<'_> {
 
     /// `goal` names the leg that the period follows.
     pub(super) fn step_for_settle_period(&self, period: &SettlePeriod, goal: &str) -> Step {
-        if self.round.fault_in_flight().is_some() {
+        if self.round.fault_in_flight().is_some() && self.round.fault_goes_first.is_none() {
             Step::Wait(None)
         } else if self.round.unrecovered_fault().is_some() {
             self.conclude_round()

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::report;
 use crate::cluster::effect::Effect;
 use crate::cluster::objects::Pod;
-use crate::cluster::snapshot::Source;
+use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::random::RandomStreams;
 use crate::config::{
     As, ControlPlaneProcess, DnsLabel, DurationRange, Field, ImageReference, KeyError,
@@ -20,6 +20,7 @@ use crate::faults::{
     Fault, FaultDecision, FaultInFlight, FaultMechanism, VictimSelector, VictimValueType, recovery,
 };
 use crate::health::guard::Footprint;
+use crate::journal::{FaultRecord, Round};
 
 /// The type that implements this holds the keys that the kind adds to `SharedScriptSettings`.
 pub trait NodeScript: Serialize + DeserializeOwned + Debug + Send + Sync + 'static {
@@ -90,7 +91,27 @@ fn static_pod_source(process: ControlPlaneProcess) -> Option<Source> {
     (!footprint_of(process).api_server).then(|| Source::selected_pods("kube-system", &selector))
 }
 
-impl<T> ScriptFault<T> {
+/// The pod of a script that follows functions.sh.
+pub fn script_effect(
+    pod: NodePodSettings,
+    script: &str,
+    mut variables: Vec<(&str, String)>,
+    order: FaultStartOrder,
+) -> Effect {
+    variables.extend([
+        ("UPHEAVAL_UNIT", order.intent.pod.clone().unwrap_or_default()),
+        ("UPHEAVAL_SECONDS", order.intent.duration().as_secs().to_string()),
+        ("UPHEAVAL_RECOVERY", order.schedule.recovery_timeout.as_secs().to_string()),
+    ]);
+    pod.create_pod_effect(&order.intent.kind, script, variables, order)
+}
+
+impl<T: NodeScript> ScriptFault<T> {
+    fn unready_pod<'a>(&self, record: &FaultRecord, snapshot: &'a Snapshot) -> Option<&'a Pod> {
+        let mut pods = self.sources().into_iter().flat_map(|source| snapshot.all::<Pod>(&source));
+        pods.find(|pod| pod.node == record.intent.node && !pod.summary.ready)
+    }
+
     fn pod_settings(&self) -> NodePodSettings<'_> {
         let SharedScriptSettings { namespace, image, .. } = &self.shared;
         NodePodSettings { namespace, image: image.as_deref(), reports: true }
@@ -134,13 +155,16 @@ impl<T: NodeScript> Fault for ScriptFault<T> {
     }
 
     fn start_effect(&self, order: FaultStartOrder) -> Effect {
-        let mut variables = self.own.extra_env_vars(order);
-        variables.extend([
-            ("UPHEAVAL_UNIT", order.intent.pod.clone().unwrap_or_default()),
-            ("UPHEAVAL_SECONDS", order.intent.duration().as_secs().to_string()),
-            ("UPHEAVAL_RECOVERY", order.schedule.recovery_timeout.as_secs().to_string()),
-        ]);
-        self.pod_settings().create_pod_effect(&order.intent.kind, T::SCRIPT, variables, order)
+        script_effect(self.pod_settings(), T::SCRIPT, self.own.extra_env_vars(order), order)
+    }
+
+    fn has_acted(&self, record: &FaultRecord, snapshot: &Snapshot) -> bool {
+        report::script_has_acted(self.pod_settings(), record, snapshot)
+    }
+
+    /// A process that was killed is away until its pod is ready again.
+    fn is_in_effect(&self, record: &FaultRecord, _: &Round, snapshot: &Snapshot) -> bool {
+        self.own.duration().is_none() && self.unready_pod(record, snapshot).is_some()
     }
 
     fn decide_next_step(&self, in_flight: FaultInFlight) -> FaultDecision {
@@ -152,10 +176,9 @@ impl<T: NodeScript> Fault for ScriptFault<T> {
                 T::STOPS_THE_NODE_LEASE,
             );
         };
-        let mut pods = self.sources().into_iter().flat_map(|source| snapshot.all::<Pod>(&source));
-        let unready = pods.find(|pod| pod.node == record.intent.node && !pod.summary.ready);
-        let problem =
-            unready.map(|pod| format!("has the pod {}, which is not ready", pod.metadata.name));
+        let problem = self
+            .unready_pod(record, snapshot)
+            .map(|pod| format!("has the pod {}, which is not ready", pod.metadata.name));
         recovery::judge_recovery(in_flight, healed, problem)
     }
 }

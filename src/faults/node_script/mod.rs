@@ -4,6 +4,7 @@ mod fault;
 mod report;
 
 pub use self::fault::*;
+pub use self::report::{decide_from_report, script_has_acted};
 
 /// The guards, the shared functions, and then these files, as one script.
 macro_rules! script {

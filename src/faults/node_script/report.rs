@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 
 use crate::cluster::objects::Pod;
-use crate::cluster::snapshot::Source;
+use crate::cluster::snapshot::{Snapshot, Source};
 use crate::faults::node_pod::NodePodSettings;
 use crate::faults::recovery::READY_LAG;
 use crate::faults::{FaultDecision, FaultInFlight, node_pod};
-use crate::journal::{FaultEvent, FaultHealing, FaultOutcome};
+use crate::journal::{FaultEvent, FaultHealing, FaultOutcome, FaultRecord};
 
 /// One line, `STATE ACTED[..LAST_SEEN] NOW TEXT`, as `report` in functions.sh writes it.
 struct ScriptReport<'a> {
@@ -38,6 +38,17 @@ impl<'a> ScriptReport<'a> {
         let last_seen = seen.next().flatten();
         Some(Self { state, acted, last_seen, written: time(words.next()?)?, text: words.next()? })
     }
+}
+
+/// A script's pod turns ready when the script has seen its fault in effect. Its words come only at its end.
+pub fn script_has_acted(
+    settings: NodePodSettings,
+    record: &FaultRecord,
+    snapshot: &Snapshot,
+) -> bool {
+    let name = record.intent.pod.as_deref().unwrap_or_default();
+    let pod = snapshot.get::<Pod>(&Source::fault_pods(settings.namespace), name);
+    pod.is_some_and(|pod| pod.summary.ready) || record.lease_stood_still.is_some()
 }
 
 /// For a fault that is not known to be over.

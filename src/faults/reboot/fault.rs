@@ -18,7 +18,7 @@ use crate::faults::{
     read_fault,
 };
 use crate::health::guard::Footprint;
-use crate::journal::{FaultIntent, FaultRecord};
+use crate::journal::{FaultIntent, FaultRecord, Round};
 
 pub static KIND: FaultKind = FaultKind {
     name: "reboot",
@@ -122,6 +122,14 @@ impl Fault for Reboot {
         if force { FORCE } else { GRACEFUL }
     }
 
+    fn possible_modes(&self) -> Vec<&'static str> {
+        match self.mode {
+            RebootMode::Graceful => vec![GRACEFUL],
+            RebootMode::Force => vec![FORCE],
+            RebootMode::Mixed => vec![GRACEFUL, FORCE],
+        }
+    }
+
     fn footprint(&self, mode: &str) -> Footprint {
         // A node stays Ready through a clean shutdown, which can take minutes.
         let unnoticed_for = Duration::from_mins(if mode == GRACEFUL { 10 } else { 1 });
@@ -141,6 +149,18 @@ impl Fault for Reboot {
     fn has_acted(&self, record: &FaultRecord, snapshot: &Snapshot) -> bool {
         let node = snapshot.node(&record.intent.node);
         node.is_some_and(|node| !node.is_ready() || proof::has_rebooted(record, node))
+    }
+
+    fn is_in_effect(&self, record: &FaultRecord, round: &Round, snapshot: &Snapshot) -> bool {
+        let Some(node) = snapshot.node(&record.intent.node) else { return false };
+        if !node.is_ready() || !proof::has_rebooted(record, node) {
+            return !node.is_ready() || record.took_hold;
+        }
+        // A quick reboot shows only as a new boot ID. Unless we were away, it has ended just now.
+        let was_watched = round.gaps.iter().all(|gap| gap.to <= record.requested);
+        let began_in_time =
+            round.faults_count_since().is_some_and(|(_, since)| since <= record.requested);
+        began_in_time || was_watched && !record.took_hold
     }
 
     fn decide_next_step(&self, in_flight: FaultInFlight) -> FaultDecision {

@@ -2,7 +2,9 @@
 
 use crate::cluster::objects::{Node, Pod};
 use crate::common::time::{between, format_duration, format_time};
-use crate::faults::recovery::READY_LAG;
+use crate::faults::recovery::{
+    READY_LAG, REMOVED_BY_ROLLBACK, control_plane_containers, node_trouble, was_removed_by_rollback,
+};
 use crate::faults::{FaultDecision, FaultInFlight, node_pod};
 use crate::journal::{FaultEnd, FaultEvent, FaultOutcome, FaultRecord};
 
@@ -32,7 +34,17 @@ pub fn judge_reboot(in_flight: FaultInFlight, pod: Option<&Pod>) -> FaultDecisio
     }
     let limit = run.deadline_after(reboot.requested, allowed);
     if let Some(node) = node.filter(|node| node.is_ready() && has_rebooted(reboot, node)) {
-        return outcome_once_ready(in_flight, node);
+        let Some(problem) = why_not_serving(in_flight).filter(|_| !reboot.contested) else {
+            return outcome_once_ready(in_flight, node);
+        };
+        return in_flight.after_deadline(limit, || {
+            let timeout = format_duration(allowed);
+            let detail = format!("{timeout} after its reboot it is Ready, but it {problem}");
+            ended(FaultOutcome::NotRecovered, Some(node), detail)
+        });
+    }
+    if was_removed_by_rollback(in_flight) {
+        return FaultDecision::ended(FaultOutcome::NotFired, REMOVED_BY_ROLLBACK);
     }
 
     let untouched = node.is_some_and(|node| node.is_ready() && !has_rebooted(reboot, node));
@@ -63,6 +75,15 @@ pub fn judge_reboot(in_flight: FaultInFlight, pod: Option<&Pod>) -> FaultDecisio
         let detail = format!("it is {state} {timeout} after its reboot at {requested}");
         ended(FaultOutcome::NotRecovered, node.filter(|node| has_rebooted(reboot, node)), detail)
     })
+}
+
+/// A master's Node is Ready before its etcd member and its API server are.
+fn why_not_serving(in_flight: FaultInFlight) -> Option<String> {
+    let intent = &in_flight.record.intent;
+    let mut containers = control_plane_containers(in_flight.snapshot, &intent.node);
+    let is_stale = containers.any(|id| intent.containers.iter().any(|old| old == id));
+    let stale = || is_stale.then(|| "has not reported on its pods since the boot".to_owned());
+    node_trouble(in_flight).or_else(stale)
 }
 
 const CONTESTED: &str = "the node was being updated meanwhile, so the reboot may be the upgrade's";

@@ -45,6 +45,8 @@ pub enum Phase {
 pub struct ContainerState {
     pub phase: Phase,
     pub is_ready: bool,
+    /// Of its current run.
+    pub id: u128,
     pub image: String,
     pub restarts: u32,
     pub last_exit: Option<Exit>,
@@ -60,6 +62,12 @@ pub struct Container<'a> {
     pub states: &'a watch::Sender<Vec<ContainerState>>,
     /// Cancelled when it is to end.
     pub stop: CancellationToken,
+    /// Cancelled when a fault kills its process.
+    pub killed: CancellationToken,
+}
+
+pub fn container_id(id: u128) -> String {
+    format!("{id:032x}")
 }
 
 impl Container<'_> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::container::{Container, Exit};
 use crate::cluster::objects::OWNER_LABEL;
@@ -21,7 +22,10 @@ const REFUSED: i32 = 3;
 pub struct FaultOrder {
     kind: String,
     mode: String,
-    boot_id: String,
+    /// `None` in a pod that only looks.
+    boot_id: Option<String>,
+    /// For `kill` with `pods`.
+    container_id: Option<String>,
     expires: i64,
     duration: Duration,
     recovery: Duration,
@@ -80,7 +84,8 @@ impl FaultOrder {
         Some(Self {
             kind: text(&container["name"]).to_owned(),
             mode: variable("UPHEAVAL_MODE")?.to_owned(),
-            boot_id: variable("UPHEAVAL_BOOT_ID")?.to_owned(),
+            boot_id: variable("UPHEAVAL_BOOT_ID").map(str::to_owned),
+            container_id: variable("UPHEAVAL_CONTAINER_ID").map(str::to_owned),
             expires: variable("UPHEAVAL_EXPIRES")?.parse().ok()?,
             duration: seconds("UPHEAVAL_SECONDS"),
             recovery: seconds("UPHEAVAL_RECOVERY"),
@@ -95,13 +100,17 @@ impl FaultOrder {
     }
 
     async fn act(&self, container: &Container<'_>) -> Result<Exit, &'static str> {
-        if container.node.state().boot_id != self.boot_id {
+        let Some(boot_id) = &self.boot_id else { return self.look(container.node) };
+        if container.node.state().boot_id != *boot_id {
             return Err("boot-id");
         }
         if second() > self.expires {
             return Err("expired");
         }
-        container.mark_running(true);
+        container.mark_running(false);
+        if self.container_id.is_some() {
+            return self.kill_container(container.node).await;
+        }
         let _underway = Underway::begin(container.node);
         match self.kind.as_str() {
             "reboot" => {
@@ -114,6 +123,35 @@ impl FaultOrder {
             "stop-kubelet" => Ok(self.stop_kubelet(container).await),
             _ => Err("not-permitted"),
         }
+    }
+
+    fn look(&self, node: &Node) -> Result<Exit, &'static str> {
+        match self.kind.as_str() {
+            _ if self.container_id.is_some() => self.choose_container(node).map(drop),
+            "freeze" | "kill" => self.choose_process(node).map(drop),
+            _ => Ok(()),
+        }?;
+        Ok(Exit::new(0, "looked"))
+    }
+
+    fn choose_container(&self, node: &Node) -> Result<CancellationToken, &'static str> {
+        let id = self.container_id.as_deref().unwrap_or_default();
+        node.containers.lock().get(id).cloned().ok_or("no-container")
+    }
+
+    async fn kill_container(&self, node: &Node) -> Result<Exit, &'static str> {
+        self.choose_container(node)?.cancel();
+        let mut sighting = Sighting::default();
+        sighting.note("its main process was killed".to_owned());
+        let has_ended = async {
+            while self.choose_container(node).is_ok() {
+                sleep(LOOK_EVERY / 10).await;
+            }
+        };
+        Ok(match timeout(self.recovery, has_ended).await {
+            Ok(()) => sighting.report("over", ""),
+            Err(_) => sighting.report("stuck", ", and had not ended within `recoveryTimeout`"),
+        })
     }
 
     fn choose_process(&self, node: &Node) -> Result<(ControlPlaneProcess, Pid), &'static str> {
@@ -136,7 +174,10 @@ impl FaultOrder {
         let mut sighting = Sighting { times: None, text: unseen.to_owned() };
         let began = Instant::now();
         while began.elapsed() < self.duration && container.sleep(LOOK_EVERY).await {
-            in_effect().into_iter().for_each(|seen| sighting.note(seen));
+            if let Some(seen) = in_effect() {
+                sighting.note(seen);
+                container.update(|state| state.is_ready = true);
+            }
         }
         sighting
     }
@@ -184,6 +225,7 @@ impl FaultOrder {
         signal(pid, Signal::KILL);
         let mut sighting = Sighting::default();
         sighting.note(format!("{} (PID {}) was killed", self.mode, pid.as_raw_pid()));
+        container.update(|state| state.is_ready = true);
         Ok(match self.until_running(container.node, process, Some(pid)).await {
             Some(pid) => sighting.report("over", &format!(", and a new process runs as PID {pid}")),
             None => sighting.report("stuck", ", and no new process ran within `recoveryTimeout`"),

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use serde_json::{Value, json};
 
-use super::container::{ContainerState, Exit, Phase};
+use super::container::{ContainerState, Exit, Phase, container_id};
 use super::pod::{ContainerSpec, PodSummary, Role};
 use crate::lab::api::now;
 
@@ -52,6 +52,7 @@ fn container_status(spec: &ContainerSpec, state: &ContainerState) -> Value {
         "name": spec.name,
         "image": state.image,
         "imageID": "",
+        "containerID": format!("lab://{}", container_id(state.id)),
         "ready": state.is_ready || spec.role == Role::Init && has_succeeded(state),
         "started": matches!(state.phase, Phase::Running { .. }),
         "restartCount": state.restarts,

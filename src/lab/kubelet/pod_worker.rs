@@ -9,13 +9,14 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::container::{Container, ContainerState, Exit, Phase, TERMINATED};
+use super::container::{Container, ContainerState, Exit, Phase, TERMINATED, container_id};
 use super::pod::{PodSummary, RestartPolicy, Role};
 use super::pod_status::{PodStage, StatusWriter, is_ready};
 use super::program;
 use crate::lab::api::now;
 use crate::lab::cluster::Cluster;
 use crate::lab::node::{Node, NodeState, Power};
+use crate::lab::process::KILLED;
 use crate::lab::registry::Endpoint;
 use crate::lab::unserved::Unserved;
 
@@ -132,6 +133,7 @@ impl PodWorker {
                 index,
                 states: &self.states,
                 stop: self.stop.child_token(),
+                killed: CancellationToken::new(),
             };
             if self
                 .stop
@@ -151,7 +153,9 @@ impl PodWorker {
                 (_, policy) => policy,
             };
             let new_image = || self.until_pod(|pod| pod.containers[index].image != image);
-            container.update(|state| state.image.clone_from(&image));
+            let id = rand::random();
+            container.update(|state| (state.id, state.image) = (id, image.clone()));
+            self.node.containers.lock().insert(container_id(id), container.killed.clone());
             let began = (Instant::now(), now());
             let mut run = std::pin::pin!(self.run_once(&container, policy));
             let interrupted = async {
@@ -165,6 +169,7 @@ impl PodWorker {
                 exit = &mut run => exit,
                 () = interrupted => run.await,
             };
+            self.node.containers.lock().remove(&container_id(id));
 
             let exit = Exit { started_at: began.1, finished_at: now(), ..exit };
             let has_succeeded = exit.code == 0;
@@ -214,7 +219,9 @@ impl PodWorker {
         }
         if policy == RestartPolicy::Always {
             container.mark_running(true);
-            container.stop.cancelled().await;
+            if container.killed.run_until_cancelled(container.stop.cancelled()).await.is_none() {
+                return Exit::new(KILLED, "");
+            }
         }
         Exit::new(0, "")
     }

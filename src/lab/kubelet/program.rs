@@ -157,6 +157,7 @@ pub async fn run(
     };
     let message = tokio::select! {
         code = process.wait() => return Exit::new(code, ""),
+        () = container.killed.cancelled() => return Exit::new(process.kill().await, ""),
         probe = probes::run(container, &launch.spec) => format!("it failed its {probe} probe"),
         () = container.stop.cancelled() => String::new(),
         () = refresh_volumes => String::new(),

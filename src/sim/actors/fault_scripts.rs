@@ -25,7 +25,12 @@ pub struct FaultScript<'a> {
 }
 
 impl<'a> FaultScript<'a> {
+    /// `None` also for a pod that only looks, and for one that kills another pod's process.
     pub fn from_pod(pod: &'a Value) -> Option<Self> {
+        Self::parse(pod).filter(|script| !only_looks(pod) && script.process != "pod")
+    }
+
+    fn parse(pod: &'a Value) -> Option<Self> {
         let kind = pod["spec"]["containers"][0]["name"].text();
         if !matches!(kind, "freeze" | "kill" | "isolate" | "stop-kubelet") {
             return None;
@@ -42,13 +47,29 @@ impl<'a> FaultScript<'a> {
         Some(Self {
             kind,
             node: pod["spec"]["nodeName"].text(),
-            boot_id: variable("UPHEAVAL_BOOT_ID")?,
+            boot_id: variable("UPHEAVAL_BOOT_ID").unwrap_or_default(),
             expires: variable("UPHEAVAL_EXPIRES")?.parse().ok()?,
             part,
             process,
             seconds: variable("UPHEAVAL_SECONDS")?.parse().ok()?,
             uid: pod.uid(),
         })
+    }
+
+    /// Why it can never act on this machine.
+    fn lasting_refusal(&self, world: &World, machine: &Machine) -> Option<&'static str> {
+        let is_one_process = world.setup.flavour == Flavour::K3s;
+        let has_process = match self.part {
+            Impaired::Etcd => !is_one_process && machine.is_voter(),
+            Impaired::ApiServer | Impaired::Controller => {
+                !is_one_process && machine.role == Role::Master
+            }
+            _ => true,
+        };
+        match self.part {
+            Impaired::Kubelet if is_one_process => Some("no-kubelet"),
+            _ => (!has_process).then_some("no-process"),
+        }
     }
 
     /// Returns the second at which it acted, or its termination message if it refuses.
@@ -59,19 +80,12 @@ impl<'a> FaultScript<'a> {
         random: &mut SeededRandom,
     ) -> Result<i64, String> {
         let now = world.clock.now().as_second();
-        let is_one_process = world.setup.flavour == Flavour::K3s;
-        let has_process = match self.part {
-            Impaired::Etcd => !is_one_process && machine.is_voter(),
-            Impaired::ApiServer | Impaired::Controller => {
-                !is_one_process && machine.role == Role::Master
-            }
-            _ => true,
-        };
-        let refusal = match self.part {
-            _ if self.boot_id != machine.boot_id => Some("boot-id"),
-            _ if now > self.expires => Some("expired"),
-            Impaired::Kubelet if is_one_process => Some("no-kubelet"),
-            _ => (!has_process).then_some("no-process"),
+        let refusal = if self.boot_id != machine.boot_id {
+            Some("boot-id")
+        } else if now > self.expires {
+            Some("expired")
+        } else {
+            self.lasting_refusal(world, machine)
         };
         if let Some(refusal) = refusal {
             return Err(format!("refused: {refusal}"));
@@ -95,6 +109,19 @@ impl<'a> FaultScript<'a> {
         };
         let healed = machine.healed.as_second();
         machine.impairment.is_none().then(|| format!("over {acted}..{healed} {healed} {seen}"))
+    }
+}
+
+pub fn only_looks(pod: &Value) -> bool {
+    !pod.label("upheaval.dev/look").is_empty()
+}
+
+/// The exit code and the termination message of a pod that only looks.
+pub fn look(pod: &Value, world: &World, machine: &Machine) -> (u8, String) {
+    let script = FaultScript::parse(pod).filter(|script| script.process != "pod");
+    match script.and_then(|script| script.lasting_refusal(world, machine)) {
+        Some(refusal) => (3, format!("refused: {refusal}")),
+        None => (0, "looked".to_owned()),
     }
 }
 

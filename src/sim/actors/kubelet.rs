@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::fault_scripts::FaultScript;
+use super::fault_scripts::{FaultScript, only_looks};
 use super::hardware::Machine;
 use super::wakeup::Wakeup;
 use super::world::{ChangeTopic, World};
 use super::{fault_scripts, nodes};
-use crate::sim::clock::SeededRandom;
+use crate::sim::clock::{SeededRandom, digest};
 use crate::sim::hooks::{Impaired, RebootCause};
 use crate::sim::json::{ConditionEditor, ObjectJsonExt, env_variable, images, without_digest};
 use crate::sim::kinds::Kind;
@@ -28,7 +28,7 @@ pub struct RebootPod<'a> {
 
 impl<'a> RebootPod<'a> {
     pub fn from_pod(pod: &'a Value) -> Option<Self> {
-        if pod["spec"]["containers"][0]["name"] != "reboot" {
+        if pod["spec"]["containers"][0]["name"] != "reboot" || only_looks(pod) {
             return None;
         }
         let variable = |name| env_variable(pod, name);
@@ -51,6 +51,8 @@ impl<'a> RebootPod<'a> {
 
 /// The termination message of a container that keeps crashing.
 pub const CRASH_MESSAGE: &str = "cannot open the database: its schema is of another version";
+
+const VICTIM_CONTAINER: &str = "UPHEAVAL_CONTAINER_ID";
 
 struct PodBootState {
     boot_id: String,
@@ -119,6 +121,9 @@ impl Kubelet {
             None
         } else if matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed") {
             None
+        } else if only_looks(pod) || env_variable(pod, VICTIM_CONTAINER).is_some() {
+            let runs = machine.has_booted() && wakeup.is_due(run.starts);
+            if runs { self.run_brief_script(pod, &machine).await } else { None }
         } else if let Some(script) = RebootPod::from_pod(pod) {
             let runs = !run.script_done && machine.has_booted() && wakeup.is_due(run.starts);
             run.script_done |= runs;
@@ -169,10 +174,33 @@ impl Kubelet {
                 Err(refusal) => (3, refusal),
             },
         };
-        let exit = |pod: &mut Value| {
-            PodState::Exited { code, message: &message }.apply(pod, self.world.clock.timestamp())
+        self.write_pod_status(pod, PodState::Exited { code, message: &message }).await;
+        None
+    }
+
+    /// One that only looks, or that kills the process of another pod.
+    async fn run_brief_script(
+        &mut self,
+        pod: &Value,
+        machine: &Machine,
+    ) -> Option<PodState<'static>> {
+        if has_missing_image(pod) {
+            return Some(PodState::CannotPull);
+        }
+        let id = format!("sim://{}", env_variable(pod, VICTIM_CONTAINER).unwrap_or_default());
+        let is_victim =
+            |pod: &&Arc<Value>| pod["status"]["containerStatuses"][0]["containerID"] == id;
+        let (code, message) = match self.world.list(Kind::Pod).iter().find(is_victim) {
+            _ if only_looks(pod) => fault_scripts::look(pod, &self.world, machine),
+            None => (3, "refused: no-container".to_owned()),
+            Some(victim) => {
+                self.runs.remove(victim.uid());
+                self.write_pod_status(victim, PodState::Running { ready: false }).await;
+                let now = self.world.clock.now().as_second();
+                (0, format!("over {now} {now} its main process was killed"))
+            }
         };
-        self.world.update_status(Kind::Pod, pod, exit).await;
+        self.write_pod_status(pod, PodState::Exited { code, message: &message }).await;
         None
     }
 
@@ -190,7 +218,7 @@ impl Kubelet {
         machine: &Machine,
         earlier: Option<PodBootState>,
     ) -> PodBootState {
-        let script = RebootPod::from_pod(pod).is_some() || FaultScript::from_pod(pod).is_some();
+        let script = env_variable(pod, "UPHEAVAL_MODE").is_some();
         let wait = if !*self.world.seeded.lock() {
             0.0..0.0
         } else if script {
@@ -304,10 +332,11 @@ enum PodState<'a> {
 impl PodState<'_> {
     fn apply(self, pod: &mut Value, now: String) {
         let ready = self == Self::Running { ready: true };
+        let id = format!("sim://{}", digest(&format!("{}{now}", pod.uid()), 32));
         let container = |spec: &Value| {
             let (name, image) = (spec["name"].text(), spec["image"].text());
             json!({
-                "name": name, "image": image, "imageID": "", "ready": ready,
+                "name": name, "image": image, "imageID": "", "containerID": id, "ready": ready,
                 "restartCount": if self == Self::Crashing { 3 } else { 0 },
                 "state": self.container_state(image, &now),
                 "lastState": match self { Self::Crashing => json!({"terminated": {"exitCode": 1, "message": CRASH_MESSAGE}}), _ => json!({}) },

@@ -278,7 +278,8 @@ impl AdmissionLoop<'_> {
         if !matches!(self.state, Candidate(_)) {
             let folder_id = self.ask_consent(new_run.plan.clone(), false).await?;
             new_run.create_namespaces(context, api, &identity).await?;
-            self.state = Candidate(LeaseCandidate::new(folder_id, new_run.notes));
+            let notes = new_run.look_at_nodes(context, api, &identity).await?;
+            self.state = Candidate(LeaseCandidate::new(folder_id, notes));
         }
         Ok(None)
     }

@@ -9,6 +9,7 @@ use tokio::time::sleep;
 
 use super::dry_run::refused_requests;
 use super::error::AdmissionError;
+use super::look::{NodeLooks, places_to_look};
 use crate::checks::PreflightView;
 use crate::cluster::access_review::AccessReview;
 use crate::cluster::objects::OWN_NAMESPACE;
@@ -43,6 +44,7 @@ pub struct PassedPreflight<'a> {
     pub notes: Vec<String>,
     /// Faults whose pod had no dry run because its namespace is missing, each with a node for it.
     untested_pods: Vec<(&'a ConfiguredFault, String)>,
+    snapshot: Snapshot,
 }
 
 pub fn describe_wrong_cluster(context: &RunContext, identity: &ClusterIdentity) -> Option<String> {
@@ -103,9 +105,9 @@ pub async fn check_new_run<'a>(
 
     let mut untested_pods = Vec::new();
     for fault in &drill.faults {
-        let candidates = fault.action.victim_selector().nodes(&snapshot);
-        let Some((pod, node)) = fault.node_pod().zip(candidates.first()) else { continue };
-        let node = node.name();
+        let places = places_to_look(fault, &snapshot);
+        let Some((pod, place)) = fault.node_pod().zip(places.first()) else { continue };
+        let node = place.node.as_str();
         if missing.contains(pod.namespace) {
             untested_pods.push((fault, node.to_owned()));
         } else {
@@ -148,7 +150,7 @@ pub async fn check_new_run<'a>(
         snapshot: &snapshot,
     };
     let plan = report::describe_plan(drill, cluster, seed, &first_round, &notes);
-    Ok(PassedPreflight { plan, notes, untested_pods })
+    Ok(PassedPreflight { plan, notes, untested_pods, snapshot })
 }
 
 /// Each watch is a connection. Short of those, a drill would wait for ever for its own reads.
@@ -311,5 +313,21 @@ impl PassedPreflight<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Returns all of the run's notes, unless a node says that a fault could never fire.
+    pub async fn look_at_nodes(
+        self,
+        context: &RunContext,
+        api: &Api,
+        identity: &ClusterIdentity,
+    ) -> Result<Vec<String>, StartRefusal> {
+        let looks =
+            NodeLooks { context, api, platform: identity.platform, snapshot: &self.snapshot };
+        let PreflightFindings { problems, notes } = looks.look_for_every_fault().await;
+        if !problems.is_empty() {
+            return Err(StartRefusal::Preflight(problems));
+        }
+        Ok([self.notes, notes].concat())
     }
 }

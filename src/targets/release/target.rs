@@ -168,7 +168,10 @@ impl Target for ReleaseTarget {
             conditions.with_status("Failing", true).or(conditions.with_status("Progressing", true));
         let undone =
             request.filter(|request| acceptance::is_rollback_reverted(version, request)).cloned();
+        let mut counted = components.iter().filter(|operator| operator.counted);
         let mut status = TargetStatus {
+            is_changing: counted
+                .any(|operator| operator.updating || operator.updated != round.is_going_back()),
             request: acceptance::request_status(version, round, &to),
             interference: acceptance::foreign_change_in_history(version, round),
             remaining_rollback: undone

@@ -18,11 +18,12 @@ pub fn baseline(plan: &RoundPlan) -> Option<&TrackedBaseline> {
     plan.target_state.get::<TrackerPlan>().tracked.as_ref()
 }
 
+/// Whether `track` is all that shows the upgrade, since the target does not change the pods itself.
 pub fn is_tracked(plan: &RoundPlan) -> bool {
-    baseline(plan).is_some()
+    baseline(plan).is_some_and(|baseline| !baseline.beside_workloads)
 }
 
-pub(super) fn workload_baselines(plan: &RoundPlan) -> &[WorkloadBaseline] {
+pub fn workload_baselines(plan: &RoundPlan) -> &[WorkloadBaseline] {
     baseline(plan).map_or(&[], |baseline| &baseline.workloads)
 }
 
@@ -50,6 +51,8 @@ pub struct TrackedBaseline {
     pub workloads: Vec<WorkloadBaseline>,
     /// One for each entry of `track`, in order.
     pub entries: Vec<EntryBaseline>,
+    #[serde(default, rename = "besideWorkloads", skip_serializing_if = "std::ops::Not::not")]
+    pub beside_workloads: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -24,3 +24,4 @@ pub use self::baseline::*;
 pub use self::entry::reference_with_defaults;
 pub use self::judgement::TrackedObject;
 pub use self::tracker::*;
+pub use self::workload::is_new_pod;

@@ -12,7 +12,7 @@ use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::common::redact::redact_values;
 use crate::common::saturating_u32;
 use crate::common::text::{join_first, truncate};
-use crate::journal::{ComponentStatus, Direction, PendingReason, Progress};
+use crate::journal::{ComponentStatus, Direction, PendingReason, Progress, Round};
 
 /// What one entry matches now.
 #[derive(Clone, Copy)]
@@ -80,6 +80,19 @@ impl<'a> MatchedObjects<'a> {
         let staying = self.all().filter(|object| object.metadata.deletion_timestamp.is_none());
         let total = saturating_u32(staying.count()).max(baseline.count);
         self.entry.updated.as_ref().map(|_| Progress { updated, total })
+    }
+
+    /// Whether an object that counts has moved, is missing or is unwell. One on the node of a fault of
+    /// ours is unwell because of that.
+    pub fn is_changing(self, baseline: &EntryBaseline, round: &Round) -> bool {
+        let hit = round.fault_in_flight().and_then(|fault| fault.intent.hit_node());
+        let is_busy = |(object, judgement): (&TrackedObject, Arc<Judgement>)| {
+            judgement.updated == Some(!round.is_going_back())
+                || judgement.problem.is_some()
+                    && (hit.is_none() || object.node_name(self.entry) != hit)
+        };
+        self.entry.updated.is_some()
+            && (self.count_where(|_| true) < baseline.count || self.with_judgements().any(is_busy))
     }
 
     /// `direction` is `None` before the first request.

@@ -90,6 +90,9 @@ impl Tracker {
         let mut problems = Vec::from_iter(self.entries(snapshot).filter_map(entry_problem));
         let workloads = workload_baselines(&plan).iter();
         problems.extend(workloads.filter_map(|workload| workload_problem(snapshot, workload)));
+        if !self.beside.is_empty() {
+            return PreflightFindings { problems, notes: Vec::new() };
+        }
         let needs_progress = snapshot.rendered.is_none()
             || settings.rollback_at().is_some_and(|at| *at != RollbackAt::Percent(100));
         if problems.is_empty() && plan.size == 0 && needs_progress {

@@ -151,6 +151,31 @@ impl Tracker {
         in_transit
     }
 
+    /// For a target that changes workloads itself: adds what is tracked beside them to its `own` status.
+    pub fn add_to_status(&self, own: &mut TargetStatus, snapshot: &Snapshot, round: &Round) {
+        if self.is_empty() {
+            return;
+        }
+        let tracked = self.status(snapshot, round);
+        match (&own.request, tracked.request) {
+            (
+                RequestStatus::Working | RequestStatus::Reached(_),
+                theirs @ RequestStatus::Failed(_),
+            )
+            | (RequestStatus::Reached(_), theirs @ RequestStatus::Working) => own.request = theirs,
+            _ => {}
+        }
+        own.progress = total_progress(own.progress.into_iter().chain(tracked.progress));
+        own.is_changing |= tracked.is_changing;
+        own.components.extend(tracked.components);
+        own.interference = own.interference.take().or(tracked.interference);
+        own.unsettled_reason = own.unsettled_reason.take().or(tracked.unsettled_reason);
+        own.inconclusive_reason = tracked.inconclusive_reason;
+        own.unjudged = tracked.unjudged;
+        own.starting = tracked.starting;
+        own.next_request_state = tracked.next_request_state;
+    }
+
     /// The target adds what it knows of its own request.
     pub fn status(&self, snapshot: &Snapshot, round: &Round) -> TargetStatus {
         let Some(baseline) = baseline(&round.plan) else { return TargetStatus::default() };
@@ -163,6 +188,10 @@ impl Tracker {
             Vec::from_iter(all.iter().filter(|workload| workload.interference().is_none()));
         let mut components = Vec::from_iter(workloads.iter().map(|workload| workload.component()));
         let entries = self.judged_entries(snapshot, baseline);
+        // It matters only until the change has begun, and takes a look at every object.
+        let is_changing = round.last_request_leg().is_some_and(|leg| leg.change_began.is_none())
+            && (components.iter().any(|component| component.updating)
+                || entries.iter().any(|(objects, baseline)| objects.is_changing(baseline, round)));
         let in_transit = self.excused_objects(&entries, round, &components);
         let left_out = left_out_uids(&entries, &in_transit);
         let (entry_components, unclear) =
@@ -203,6 +232,7 @@ impl Tracker {
         let to_leave = TemplatesToLeave { hashes: to_leave.take(MAX_STORED).collect() };
         TargetStatus {
             request: request_status,
+            is_changing,
             starting: in_transit.into_iter().map(|object| (object.since, object.problem)).min(),
             switched_off: all
                 .iter()

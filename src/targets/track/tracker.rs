@@ -39,6 +39,9 @@ const PROGRESS_BUDGET: u64 = 4 * FULL_BUDGET;
 #[serde(transparent)]
 pub struct Tracker {
     entries: Vec<TrackEntry>,
+    /// The workloads that the target gives new images itself. Beside those, others are only watched.
+    #[serde(skip)]
+    pub beside: BTreeSet<WorkloadId>,
     /// The key that the cluster keeps for the run, once it has been read.
     #[serde(skip)]
     shared_key: Arc<Mutex<Option<HashKey>>>,
@@ -77,6 +80,10 @@ impl Tracker {
         let entries =
             components.map(|component| TrackEntry::for_static_pods(component, updated.clone()));
         Ok(Self { entries: entries.collect(), ..Self::default() })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
     }
 
     pub fn validate(&self, upgrade: &Field) -> Result<(), KeyError> {
@@ -132,7 +139,7 @@ impl Tracker {
                 ids.insert(WorkloadId { kind, namespace: namespace.clone(), name: name.clone() });
             }
         }
-        ids
+        &ids - &self.beside
     }
 
     pub fn sources(&self, known: &Snapshot) -> Vec<Source> {
@@ -163,8 +170,9 @@ impl Tracker {
 
     pub fn plan(&self, snapshot: &Snapshot, from: Release, to: Release) -> RoundPlan {
         let topology = Topology::from_snapshot(snapshot);
-        let workloads =
-            baseline_workloads(snapshot, &self.listed_workloads(snapshot), self.entries.is_empty());
+        let beside_workloads = !self.beside.is_empty();
+        let listed = self.listed_workloads(snapshot);
+        let workloads = baseline_workloads(snapshot, &listed, self.is_empty(), beside_workloads);
         let key = self.shared_key.lock().clone().unwrap_or_else(HashKey::process_local);
         let entry = |objects: MatchedObjects| {
             let leftovers = objects.leftovers();
@@ -184,7 +192,7 @@ impl Tracker {
         let objects = entries.iter().filter(|entry| entry.versions.is_some());
         let size = pods.chain(objects.map(|entry| entry.count)).fold(0, u32::saturating_add);
         let component_kind = if workloads.is_empty() { "object" } else { WORKLOAD }.to_owned();
-        let tracked = TrackedBaseline { workloads, entries };
+        let tracked = TrackedBaseline { workloads, entries, beside_workloads };
         RoundPlan {
             from,
             to,

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::WorkloadBaseline;
 use super::template::TemplateDifference;
+use super::{WorkloadBaseline, workload_baselines};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Pod, WorkloadChange, WorkloadKind};
 use crate::cluster::snapshot::{Snapshot, Source};
@@ -13,7 +13,7 @@ use crate::common::text::join_first;
 use crate::health::workloads::{RolloutLag, WORKLOAD, WorkloadWithPods};
 use crate::journal::{ComponentStatus, OldAndNewPods, PendingReason, Progress, Round};
 use crate::targets::obstacles::{Failure, progress_deadline_error};
-use crate::targets::rollout::{PodAge, Rollout};
+use crate::targets::rollout::{PodAge, Rollout, total_pods};
 
 /// A part of a request.
 #[derive(Default, Serialize, Deserialize)]
@@ -33,6 +33,19 @@ pub struct TrackedWorkload<'a> {
     difference: TemplateDifference,
     /// Whether the stored template is the upgrade's.
     is_upgraded: bool,
+}
+
+/// Whether the pod is one that the upgrade has given a tracked workload.
+pub fn is_new_pod(snapshot: &Snapshot, round: &Round, pod: &Pod) -> bool {
+    let id = pod.workload_id();
+    let mut changed = workload_baselines(&round.plan).iter().filter(|baseline| {
+        Some(&baseline.id) == id.as_ref() && baseline.change != WorkloadChange::Unchanged
+    });
+    changed.any(|baseline| {
+        let workload = TrackedWorkload::new(baseline, snapshot, round);
+        let rule = |live| baseline.new_pod_rule(live, workload.is_upgraded, round.is_going_back());
+        workload.live().is_some_and(|live| rule(live)(pod))
+    })
 }
 
 impl WorkloadBaseline {
@@ -204,6 +217,7 @@ impl<'a> TrackedWorkload<'a> {
                 updated
             }
         });
+        let total = total_pods(self.baseline.id.kind, updated, total, self.baseline.replicas);
         self.baseline.counted.then_some(Progress { updated, total })
     }
 

@@ -24,16 +24,20 @@ fn rolls_out_unaided(live: WorkloadWithPods, specs: Option<&SpecChange>) -> bool
         && next.is_none_or(|strategy| strategy.rolls_out_unaided())
 }
 
-/// Helm's dry run says which workloads change. Without one, all that `track` has `listed` are expected to.
-/// With both, only the changing workloads that are listed count towards progress, unless `counts_all`.
+/// Helm's dry run says which workloads change. Without one, all that `track` has `listed` are expected to,
+/// unless it `only_watches`. With both, only the changing workloads that are listed count towards progress, unless `counts_all`.
 pub fn baseline_workloads(
     snapshot: &Snapshot,
     listed: &BTreeSet<WorkloadId>,
     counts_all: bool,
+    only_watches: bool,
 ) -> Vec<WorkloadBaseline> {
     let rendered = rendered(snapshot);
-    let otherwise =
-        if rendered.is_some() { WorkloadChange::Unchanged } else { WorkloadChange::Changed };
+    let otherwise = if rendered.is_some() || only_watches {
+        WorkloadChange::Unchanged
+    } else {
+        WorkloadChange::Changed
+    };
     let mut all: BTreeMap<_, _> = listed.iter().map(|id| (id.clone(), (otherwise, 0))).collect();
     all.extend(rendered.iter().flat_map(|upgrade| upgrade.workloads.clone()));
     let baseline = |(id, (mut change, planned_replicas)): (WorkloadId, _)| {

@@ -8,17 +8,19 @@ use super::settings::{Images, WorkloadUpgrade};
 use super::state::{WorkloadRequest, WorkloadsPlan};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::Pod;
+use crate::cluster::snapshot::Snapshot;
 use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
 use crate::journal::{
-    ComponentStatus, Direction, OldAndNewPods, PendingReason, RequestAnnotation, RoundPlan,
+    ComponentStatus, Direction, OldAndNewPods, PendingReason, RequestAnnotation, Round, RoundPlan,
 };
 use crate::targets::obstacles::progress_deadline_error;
-use crate::targets::rollout::{PodAge, Rollout};
+use crate::targets::rollout::{PodAge, Rollout, total_pods};
 
 /// All that a drill needs to know of one workload.
 #[derive(Default)]
 pub struct RolloutSummary {
-    pub desired: u32,
+    /// How many pods its progress is a share of.
+    pub total: u32,
     /// What someone else has done to the workload.
     pub interference: Option<String>,
     /// Our annotation on it, of whichever run.
@@ -71,16 +73,7 @@ impl RolloutSummary {
         let annotation = RequestAnnotation::from_object(&controller.metadata);
         let request =
             annotation.as_ref().filter(|request| leg.is_some_and(|leg| leg.same_round(request)));
-        let planned = plan.target_state.get::<WorkloadsPlan>();
-        let images = ImageRollout {
-            entry,
-            plan: planned,
-            original: planned.original_images(id),
-            stored: entry.current_images(controller),
-            request: request.map(|request| request.target_state.get()),
-            upgrading: request.is_some_and(|request| request.direction == Direction::Upgrade),
-            is_of_leg: request.zip(leg).is_some_and(|(request, leg)| request.step == leg.step),
-        };
+        let images = ImageRollout::new(live, entry, plan, request, leg);
         let change = find_foreign_change(controller, entry, images.sent_images(), request);
         let is_ours = controller.metadata.deletion_timestamp.is_none()
             && change.as_ref().is_none_or(|change| change.undone);
@@ -88,17 +81,51 @@ impl RolloutSummary {
         let is_involved =
             request.is_some() || leg.is_none_or(|leg| leg.direction == Direction::Upgrade);
         let ours = is_ours.then(|| images.summarize(live, is_involved));
-        let loss = live.describe_loss(plan.inventory_of_kind(WORKLOAD).get(&id.to_string()));
+        let had = plan.inventory_of_kind(WORKLOAD).get(&id.to_string());
+        let at_start = had.and_then(|had| had.size.try_into().ok()).unwrap_or(0);
+        let updated = ours.as_ref().map_or(0, |own| own.updated);
+        let total = total_pods(id.kind, updated, live.desired(), at_start);
+        let loss = live.describe_loss(had);
         let paused = controller.spec.paused.then(|| format!("someone else paused {id}"));
         let interference = loss
             .map(|loss| format!("{id} {loss}"))
             .or(change.map(|change| change.message))
             .or(paused);
-        Self { desired: live.desired(), interference, annotation, ours }
+        Self { total, interference, annotation, ours }
     }
 }
 
-impl ImageRollout<'_> {
+/// Whether this pod of the entry's workload has the new images.
+pub fn is_new_pod(snapshot: &Snapshot, entry: &WorkloadUpgrade, round: &Round, pod: &Pod) -> bool {
+    let Some(live) = WorkloadWithPods::find(snapshot, &entry.id) else { return false };
+    let leg = round.last_request();
+    let request = RequestAnnotation::from_object(&live.controller.metadata)
+        .filter(|request| leg.is_some_and(|leg| leg.same_round(request)));
+    let rollout = ImageRollout::new(live, entry, &round.plan, request.as_ref(), leg);
+    request.is_some() && rollout.is_new_pod(pod, live.current_revision())
+}
+
+impl<'a> ImageRollout<'a> {
+    /// `request` is this round's latest to the workload, and `leg` the round's current one.
+    fn new(
+        live: WorkloadWithPods,
+        entry: &'a WorkloadUpgrade,
+        plan: &'a RoundPlan,
+        request: Option<&'a RequestAnnotation>,
+        leg: Option<&RequestAnnotation>,
+    ) -> Self {
+        let plan = plan.target_state.get::<WorkloadsPlan>();
+        Self {
+            entry,
+            plan,
+            original: plan.original_images(live.id),
+            stored: entry.current_images(live.controller),
+            request: request.map(|request| request.target_state.get()),
+            upgrading: request.is_some_and(|request| request.direction == Direction::Upgrade),
+            is_of_leg: request.zip(leg).is_some_and(|(request, leg)| request.step == leg.step),
+        }
+    }
+
     /// `current_revision` is that of the stored template, if it is known.
     fn is_new_pod(&self, pod: &Pod, current_revision: Option<&str>) -> bool {
         let is_current = |pod: &Pod| current_revision == Some(&pod.summary.revision);

@@ -16,7 +16,7 @@ use crate::config::DrillSettings;
 use crate::health::workloads::WorkloadWithPods;
 use crate::journal::{Direction, RequestAnnotation, RoundPlan, TargetState};
 use crate::targets::obstacles::progress_deadline_error;
-use crate::targets::patch_with_request;
+use crate::targets::{patch_with_request, track};
 
 #[derive(Clone, Copy)]
 pub struct Stages<'a> {
@@ -102,11 +102,16 @@ impl<'a> Stages<'a> {
                 pod.insert(key.to_owned(), changed.into());
             }
         }
+        // `track` keeps the failures that showed before the request under the same name.
+        let is_tracking = track::baseline(self.plan).is_some();
+        let of_leg = &self.leg.target_state.get::<WorkloadRequest>().stale;
+        let of_leg = if is_tracking { &of_leg[..] } else { &[] };
+        let own = progress_deadline_error(live).map(|failure| failure.fingerprint);
         let state = WorkloadRequest {
             original_images: original,
             replaced: entry.current_images(controller),
             owners: ownership::original_image_owners(controller, entry),
-            stale: Vec::from_iter(progress_deadline_error(live).map(|failure| failure.fingerprint)),
+            stale: of_leg.iter().cloned().chain(own).collect(),
         };
         let request =
             RequestAnnotation { target_state: TargetState::new(&state), ..self.leg.clone() };

@@ -1,7 +1,5 @@
 //! Workloads as a `Target`.
 
-use crate::cluster::objects::NamespaceSet;
-use crate::targets::UpgradeScope;
 use std::collections::BTreeSet;
 use std::mem::take;
 
@@ -13,23 +11,22 @@ use super::settings::{Images, WorkloadEntry, WorkloadUpgrade};
 use super::stages::Stages;
 use super::state::WorkloadsPlan;
 use super::summary::RolloutSummaries;
-use super::{preflight, settings};
+use super::{image_rollout, preflight, settings};
 use crate::cluster::PreflightFindings;
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{
-    Collection, Metadata, Permission, WorkloadId, WorkloadKind, WorkloadObject,
+    Collection, Metadata, NamespaceSet, Permission, Pod, WorkloadId, WorkloadKind, WorkloadObject,
 };
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;
 use crate::config::{DrillSettings, Field, InvalidValue, KeyError, OnFailure};
 use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
-use crate::journal::{
-    Direction, Progress, Release, RequestAnnotation, Round, RoundPlan, TargetState,
-};
+use crate::journal::{Direction, Progress, Release, RequestAnnotation, Round, RoundPlan};
 use crate::targets::rollout::rollout_sources;
+use crate::targets::track::Tracker;
 use crate::targets::{
     CheckTestNames, DryRun, PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus,
-    WrittenObject,
+    UpgradeScope, WrittenObject,
 };
 
 pub static KIND: TargetKind = TargetKind {
@@ -50,7 +47,7 @@ pub static KIND: TargetKind = TargetKind {
     ..TargetKind::new::<WorkloadsTarget>("workloads")
 };
 
-#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 pub struct WorkloadsTarget {
     /// Workloads to give new images, in place of `to`.
     #[serde(skip_serializing)]
@@ -59,6 +56,9 @@ pub struct WorkloadsTarget {
     #[serde(serialize_with = "settings::serialize_upgrades")]
     #[schemars(skip)]
     pub upgrades: Vec<WorkloadUpgrade>,
+    /// What progress and health are read from.
+    #[serde(default)]
+    pub track: Tracker,
 }
 
 fn images_release<'a>(images: impl Iterator<Item = &'a Images>) -> Release {
@@ -120,7 +120,8 @@ impl Target for WorkloadsTarget {
 
     fn validate(&mut self, upgrade: &Field) -> Result<(), KeyError> {
         self.upgrades = settings::validate(take(&mut self.workloads), &upgrade.key("workloads"))?;
-        Ok(())
+        self.track.beside = self.ids().cloned().collect();
+        self.track.validate(upgrade)
     }
 
     fn resolve_component_name(&self, name: &str) -> Result<String, InvalidValue> {
@@ -136,7 +137,10 @@ impl Target for WorkloadsTarget {
     }
 
     fn sources(&self, known: &Snapshot) -> Vec<Source> {
-        self.ids().flat_map(|id| rollout_sources(id, known)).collect()
+        self.ids()
+            .flat_map(|id| rollout_sources(id, known))
+            .chain(self.track.sources(known))
+            .collect()
     }
 
     fn permissions(&self) -> Vec<Permission> {
@@ -158,12 +162,18 @@ impl Target for WorkloadsTarget {
     fn preflight(&self, inputs: PreflightInputs) -> PreflightFindings {
         let problems =
             self.upgrades.iter().flat_map(|entry| preflight::blockers(inputs.snapshot, entry));
-        PreflightFindings { problems: problems.collect(), notes: Vec::new() }
+        let of_tracked = self.tracker().map(|track| track.preflight(inputs)).unwrap_or_default();
+        PreflightFindings {
+            problems: problems.chain(of_tracked.problems).collect(),
+            notes: Vec::new(),
+        }
     }
 
     fn plan_round(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
         let mut state = WorkloadsPlan::default();
-        let mut size = 0;
+        let tracked =
+            self.tracker().map(|track| track.plan(snapshot, <_>::default(), <_>::default()));
+        let RoundPlan { mut size, target_state, .. } = tracked.unwrap_or_default();
         for entry in &self.upgrades {
             let Some(live) = WorkloadWithPods::find(snapshot, &entry.id) else { continue };
             size = live.desired().saturating_add(size);
@@ -177,7 +187,7 @@ impl Target for WorkloadsTarget {
             component_kind: WORKLOAD.to_owned(),
             reverses_at_once: true,
             size,
-            target_state: TargetState::new(&state),
+            target_state: target_state.with(&state),
             ..RoundPlan::default()
         }
     }
@@ -205,8 +215,20 @@ impl Target for WorkloadsTarget {
         requests.filter(|request| is_wanted(request)).min_by_key(|request| request.step).cloned()
     }
 
-    fn scope(&self, _: &RoundPlan) -> UpgradeScope {
-        UpgradeScope::within(NamespaceSet::from_names(self.ids().map(|id| &id.namespace)))
+    fn scope(&self, plan: &RoundPlan) -> UpgradeScope {
+        let tracked = self.track.namespaces(plan, "");
+        let own = self.ids().map(|id| &id.namespace);
+        UpgradeScope::within(NamespaceSet::from_names(own.chain(tracked.names())))
+    }
+
+    fn is_new_pod(&self, snapshot: &Snapshot, round: &Round, pod: &Pod) -> bool {
+        let id = pod.workload_id();
+        let entry = self.upgrades.iter().find(|entry| Some(&entry.id) == id.as_ref());
+        entry.is_some_and(|entry| image_rollout::is_new_pod(snapshot, entry, round, pod))
+    }
+
+    fn tracker(&self) -> Option<&Tracker> {
+        Some(&self.track).filter(|track| !track.is_empty())
     }
 
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {
@@ -222,13 +244,14 @@ impl Target for WorkloadsTarget {
         }
         let interference = (!interference.is_empty()).then(|| interference.join("; "));
         let updated = ours().map(|own| own.updated).fold(0, u32::saturating_add);
-        let total = all().map(|summary| summary.desired).fold(0, u32::saturating_add);
+        let total = all().map(|summary| summary.total).fold(0, u32::saturating_add);
         let mixes = ours().filter_map(|own| Some((own.component.name.clone(), own.recreate_mix?)));
         let stages =
             leg.map(|leg| Stages { snapshot, plan: &round.plan, summaries: &summaries, leg });
         let rollback = stages.filter(|stages| stages.leg.direction == Direction::Rollback);
         let request = leg.map(|_| request_status(&summaries, interference.as_deref()));
-        TargetStatus {
+        let mut status = TargetStatus {
+            is_changing: ours().any(|own| own.component.updating),
             request: request.unwrap_or(RequestStatus::Pending),
             interference,
             unsettled_reason: ours().find_map(|own| own.outgoing_pods.clone()),
@@ -240,7 +263,9 @@ impl Target for WorkloadsTarget {
             next_write: stages.and_then(|stages| stages.next_write(settings)),
             remaining_rollback: rollback.and_then(Stages::next_rollback_patch),
             ..TargetStatus::default()
-        }
+        };
+        self.track.add_to_status(&mut status, snapshot, round);
+        status
     }
 
     fn start_rollback_out_of_turn(

@@ -1,0 +1,60 @@
+//! A leg that waits for a fault: to be requested under it, or to stay until it has happened.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Step, StepInputs};
+use crate::health::hold::Hold;
+use crate::journal::{Event, PlannedLeg, TimedLeg};
+
+/// How long the guard may hold such a fault. That covers its wait for etcd after the fault before.
+const PATIENCE: Duration = Duration::from_mins(3);
+
+impl StepInputs<'_> {
+    /// What has to happen before this leg is requested. `None` once it may be.
+    pub(super) fn await_first_fault(&self, leg: PlannedLeg) -> Option<Step> {
+        let round = self.round;
+        let Some(waiting) = &round.fault_goes_first else {
+            let is_wanted = self.drill.faults.iter().any(|fault| fault.goes_first_in(leg, round));
+            let event = Event::FaultGoesFirst { leg };
+            return (is_wanted && !round.faults_over).then(|| Step::Record(vec![event]));
+        };
+        match round.fault_that_goes_first() {
+            _ if round.unrecovered_fault().is_some() => Some(self.conclude_round()),
+            Some(fault) if fault.took_hold || fault.healed.is_some() || fault.end.is_some() => None,
+            Some(_) => Some(Step::Wait(None)),
+            None => self.await_fault_start(waiting.at),
+        }
+    }
+
+    /// Keeps a hold from ending under a fault of the upgrade, or before one that it owes a try.
+    pub(super) fn await_faults_of_hold(&self, hold: &TimedLeg) -> Option<Step> {
+        let round = self.round;
+        let is_owed = self.drill.faults.iter().any(|fault| fault.is_awaited_by_hold(round));
+        match round.faults.last().map(|fault| (fault.requested, fault.ended_at())) {
+            Some((requested, None)) => {
+                (is_owed || requested < hold.began).then_some(Step::Wait(None))
+            }
+            _ if !is_owed => None,
+            last => self.await_fault_start(
+                hold.began.max(last.and_then(|(_, end)| end).unwrap_or_default()),
+            ),
+        }
+    }
+
+    /// `None` once a fault that has been due `since` then is given up on.
+    fn await_fault_start(&self, since: Timestamp) -> Option<Step> {
+        let Self { run, round, now, .. } = *self;
+        if round.faults_over {
+            return None;
+        }
+        if run.paused {
+            return Some(Step::Wait(None));
+        }
+        let pause = round.holds.iter().rfind(|hold| hold.reason == Hold::Paused.reason());
+        let unpaused = pause.map_or(since, |pause| pause.to.unwrap_or(now));
+        let limit = run.deadline_after(since.max(unpaused).max(run.resumed), PATIENCE);
+        (now < limit).then_some(Step::Wait(Some(limit)))
+    }
+}
