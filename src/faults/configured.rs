@@ -137,7 +137,8 @@ impl ConfiguredFault {
     pub fn is_awaited_by_hold(&self, round: &Round) -> bool {
         let Some(Leg::Hold(hold)) = round.legs.last() else { return false };
         let mut earlier = round.faults_named(&self.name);
-        self.schedule.at.is_some()
+        round.plan.schedule.is_none()
+            && self.schedule.at.is_some()
             && self.schedule.legs().any(|leg| leg == PlannedLeg::Hold)
             && self.schedule.max.is_none_or(|max| earlier.clone().count() < max)
             && earlier.all(|record| record.requested < hold.began)

@@ -9,7 +9,8 @@ use crate::health::hold::Hold;
 use crate::health::topology::Topology;
 use crate::health::{control_plane, guard};
 use crate::journal::{EtcdProblem, Inventory, RoundPlan};
-use crate::{platforms, targets};
+use crate::platforms;
+use crate::targets::changed_workloads;
 
 fn pod_findings(
     fault: &ConfiguredFault,
@@ -20,7 +21,7 @@ fn pod_findings(
     let key = format!("`{}` ({})", fault.target_key_path(), selector.labels());
     let see = format!("see `kubectl get pods -n {} --show-labels`", selector.namespace);
     let pods = fault.action.victim_selector().pods(snapshot);
-    let changed = targets::changed_workloads(plan);
+    let changed = changed_workloads(plan);
     let is_upgraded =
         |pod: &&Pod| pod.workload_id().is_some_and(|id| changed.contains(&id.to_string()));
     let mut found = PreflightFindings::default();

@@ -27,7 +27,7 @@ impl Run {
         if let Some(event) = format2::as_current_event(&round.plan, &entry.event) {
             round.apply(at, event);
             // Formats 1 and 2 do not say when the change began.
-            if self.header.format < 3 && matches!(event, Event::Accepted { .. }) {
+            if self.header.began_before_format_3() && matches!(event, Event::Accepted { .. }) {
                 round.mark_change_began(at);
             }
         }

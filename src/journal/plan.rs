@@ -77,6 +77,11 @@ pub struct RunHeader {
 }
 
 impl RunHeader {
+    /// A resume raises `format`, so that does not tell.
+    pub fn began_before_format_3(&self) -> bool {
+        !self.has_default_checks
+    }
+
     /// Whether the cluster ended with the run's process, so that there is nothing to resume.
     pub fn had_a_cluster_of_its_own(&self) -> bool {
         self.simulated.is_some() || self.settings.contains_key("lab")

@@ -142,22 +142,16 @@ async fn neither_a_frequent_fault_nor_a_held_one_starves_another() {
 
 #[tokio::test(start_paused = true)]
 async fn a_script_that_refuses_earns_no_credit() {
-    let (bench, run) = drilled(
-        &[
-            ALONE,
-            &once(&[
-                "kind: freeze, process: etcd, target: {selector: node-role.kubernetes.io/worker}",
-            ]),
-        ]
-        .concat(),
-    )
-    .await;
-    assert_ended(
-        &run,
-        Verdict::Inconclusive,
-        "no fault freeze was proven: on worker-2, the script refused: no such process",
-    );
-    assert_eq!(bench.sim.truth().faults, []);
+    // The masters come first by name, so the look at the nodes finds one that has etcd.
+    let freeze = "kind: freeze, process: etcd, target: {selector: 'kubernetes.io/hostname in (master-0, worker-0)'}";
+    let faults = once(&[freeze]).replace("max: 1", "max: 2, cooldown: 0s");
+    let (bench, run) = drilled(&[ALONE, &faults].concat()).await;
+    let refused =
+        run.rounds[0].faults.iter().find(|fault| fault.intent.node == "worker-0").unwrap();
+    assert_eq!(refused.outcome(), Some(FaultOutcome::NotFired));
+    assert!(refused.end.as_ref().unwrap().value.detail.contains("refused: no such process"));
+    assert!(message(&run, CheckId::Named("fault-proven/freeze".into())).starts_with("1 of 2"));
+    assert_eq!(bench.sim.truth().faults.len(), 1);
 }
 
 #[tokio::test(start_paused = true)]

@@ -22,7 +22,11 @@ fn rebooting(settings: &str) -> String {
 }
 
 async fn pods(bench: &Bench) -> Vec<Value> {
-    meddle(bench, Collection::PODS.within(OWN_NAMESPACE).list(<_>::default())).await["items"]
+    meddle(
+        bench,
+        Collection::PODS.within(OWN_NAMESPACE).labelled("!upheaval.dev/look").list(<_>::default()),
+    )
+    .await["items"]
         .as_array()
         .cloned()
         .unwrap_or_default()

@@ -21,6 +21,8 @@ mod drill_reboots;
 mod drill_repeat;
 mod drill_rounds;
 mod expressions;
+mod fault_looks;
+mod fault_timing;
 mod first_run;
 mod harness;
 mod lab;

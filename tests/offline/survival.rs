@@ -24,7 +24,7 @@ pub async fn bench(drill: &str) -> Bench {
 async fn crash_and_resume(next_folder: impl Fn(&Memory) -> Memory) -> Duration {
     let (bench, folder) = (bench(DRILL).await, Memory::default());
     let first = bench.start(&folder);
-    bench.sim.next_write(|write| write.path.ends_with("/pods")).await;
+    bench.sim.next_write(|write| write.body.to_string().contains("\"UPHEAVAL_BOOT_ID\"")).await;
     let (seed, killed) = (first.view.with_run(|run| run.header.seed), bench.sim.now());
     drop(first);
     sleep(seconds(3)).await;

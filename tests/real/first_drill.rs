@@ -10,7 +10,10 @@ fn init_on_openshift_only_reads_and_its_drill_passes_the_preflight_but_gives_no_
     let cluster = Cluster::openshift();
     let drill = cluster.exits(0, "init -q");
     let id = &cluster.get(CLUSTER_VERSION)["spec"]["clusterID"];
-    assert_says(&drill, &[&format!("# cluster: {{id: {id}}}"), "to: \"4.20.", "\nreboots:"]);
+    assert_says(
+        &drill,
+        &[&format!("# cluster: {{id: {id}}}"), "to: \"4.20.", "going-up", "coming-back"],
+    );
     assert!(
         drill.lines().count() < 30
             && cluster.audit().iter().all(|it| matches!(text(&it["verb"]), "get" | "list"))

@@ -6,9 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{
-    Conditions, Metadata, OwnerReference, WorkloadId, lenient_time, nullable, typed_objects,
-};
+use super::{Conditions, Metadata, OwnerReference, lenient_time, nullable, typed_objects};
 use crate::common::redact::Redacted;
 
 /// What similar pods have in common. Pods are grouped by their summary, so that judging a workload
@@ -46,12 +44,6 @@ pub struct Pod {
 }
 
 impl Pod {
-    /// Its Deployment, StatefulSet or DaemonSet.
-    pub fn workload_id(&self) -> Option<WorkloadId> {
-        let (kind, name) = self.summary.owner.workload()?;
-        Some(WorkloadId { kind, namespace: self.metadata.namespace.clone(), name: name.to_owned() })
-    }
-
     /// The name of its owner, or for a ReplicaSet that of the Deployment.
     pub fn workload_name(&self) -> &str {
         let PodSummary { owner, revision, .. } = &self.summary;

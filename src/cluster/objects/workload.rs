@@ -10,7 +10,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{
-    Collection, Conditions, Metadata, MetadataWithManagers, OwnerReference, PodSpec,
+    Collection, Conditions, Metadata, MetadataWithManagers, OwnerReference, Pod, PodSpec,
     TemplateFields, nullable, typed_objects,
 };
 use crate::common::redact::{self, Redacted};
@@ -209,6 +209,14 @@ impl UpdateStrategy {
     /// Whether the controller gives every pod a new template without anyone's help.
     pub fn rolls_out_unaided(&self) -> bool {
         self.kind != "OnDelete" && self.rolling_update.partition == 0
+    }
+}
+
+impl Pod {
+    /// Its Deployment, StatefulSet or DaemonSet.
+    pub fn workload_id(&self) -> Option<WorkloadId> {
+        let (kind, name) = self.summary.owner.workload()?;
+        Some(WorkloadId { kind, namespace: self.metadata.namespace.clone(), name: name.to_owned() })
     }
 }
 

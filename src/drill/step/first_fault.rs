@@ -5,8 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Step, StepInputs};
+use crate::faults::fault_for_record;
 use crate::health::hold::Hold;
-use crate::journal::{Event, PlannedLeg, TimedLeg};
+use crate::journal::{Event, FaultRecord, PlannedLeg, TimedLeg};
 
 /// How long the guard may hold such a fault. That covers its wait for etcd after the fault before.
 const PATIENCE: Duration = Duration::from_mins(3);
@@ -31,16 +32,25 @@ impl StepInputs<'_> {
     /// Keeps a hold from ending under a fault of the upgrade, or before one that it owes a try.
     pub(super) fn await_faults_of_hold(&self, hold: &TimedLeg) -> Option<Step> {
         let round = self.round;
-        let is_owed = self.drill.faults.iter().any(|fault| fault.is_awaited_by_hold(round));
-        match round.faults.last().map(|fault| (fault.requested, fault.ended_at())) {
-            Some((requested, None)) => {
-                (is_owed || requested < hold.began).then_some(Step::Wait(None))
+        let faults = &self.drill.faults;
+        if let Some(record) = round.fault_in_flight() {
+            let is_placed = round.plan.schedule.is_some()
+                || fault_for_record(faults, record)
+                    .is_some_and(|fault| fault.schedule.at.is_some());
+            if is_placed || record.requested < hold.began {
+                return Some(Step::Wait(None));
             }
-            _ if !is_owed => None,
-            last => self.await_fault_start(
-                hold.began.max(last.and_then(|(_, end)| end).unwrap_or_default()),
-            ),
         }
+        let scheduled = round.next_scheduled_fault().map(|(_, entry)| entry.point);
+        let delay = match scheduled.filter(|point| point.during == PlannedLeg::Hold) {
+            Some(point) => point.delay_after_percent(),
+            None if faults.iter().any(|fault| fault.is_awaited_by_hold(round)) => Duration::ZERO,
+            None => return None,
+        };
+        let Some(free) = round.faults.last().map_or(Some(hold.began), FaultRecord::ended_at) else {
+            return Some(Step::Wait(None));
+        };
+        self.await_fault_start(free.max(self.run.deadline_after(hold.began, delay)))
     }
 
     /// `None` once a fault that has been due `since` then is given up on.

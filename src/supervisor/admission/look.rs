@@ -5,7 +5,6 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::time::{sleep, timeout};
 
-use super::preflight::RETRY_LIMIT;
 use crate::cluster::effect::{Effect, Write};
 use crate::cluster::objects::{Collection, LOOK_LABEL, Pod};
 use crate::cluster::snapshot::Snapshot;
@@ -19,6 +18,7 @@ use crate::supervisor::{RunContext, fault_pod, write};
 
 /// Nodes can differ, so this many have to refuse a fault before the drill is refused.
 const MOST_NODES: usize = 3;
+const RETRY_LIMIT: Duration = Duration::from_secs(12);
 const POLL_EVERY: Duration = Duration::from_millis(250);
 /// A signal ends the process within seconds.
 const REMOVAL_LIMIT: Duration = Duration::from_secs(2);

@@ -8,6 +8,7 @@ use http::{Method, Request};
 use kube::client::Body;
 use serde_json::{Value, json};
 use upheaval::cli::simulation::SimulatedWorld;
+use upheaval::cluster::objects::Collection;
 use upheaval::cluster::{Api, ApiRequest, Connector};
 use upheaval::config::{Probe, Webhook};
 use upheaval::journal::{ProcessIdentity, ProgramEnd, ProgramOutcome};
@@ -19,6 +20,7 @@ use upheaval::supervisor::program::{Invocation, ProgramHost, UnstartedProgram};
 
 use super::case::{Blow, Case, Cue, Loss};
 use super::conductor::Tampering;
+use super::evidence::items;
 use super::{judge, play};
 use crate::shorthand::admin;
 
@@ -127,7 +129,7 @@ impl OutsideWorld for Tampered {
     }
 }
 
-/// Its reboot command changes the Node's boot ID, and reboots nothing.
+/// Its reboot command changes the Node's boot ID and its pods' containers, and reboots nothing.
 struct Forger {
     host: Arc<dyn ProgramHost>,
     admin: Api,
@@ -140,13 +142,30 @@ impl ProgramHost for Forger {
     }
 
     fn prepare(&self, invocation: Invocation) -> Result<UnstartedProgram, String> {
-        let path = format!("/api/v1/nodes/{}/status", invocation.fault.unwrap().1);
-        let forgery = json!({"status": {"nodeInfo": {"bootID": "forged"}}});
-        let call =
-            ApiRequest::with_body(Method::PATCH, &path, "application/merge-patch+json", &forgery);
+        let node = invocation.fault.unwrap().1.to_owned();
+        let forge = |path: &str, status: Value| {
+            let kind = "application/merge-patch+json";
+            ApiRequest::with_body(
+                Method::PATCH,
+                &format!("{path}/status"),
+                kind,
+                &json!({"status": status}),
+            )
+        };
         let admin = self.admin.clone();
         let run = Box::pin(async move {
-            admin.call::<Value>(call).await.unwrap();
+            let on_node = Collection::PODS.with_field("spec.nodeName", &node).list(<_>::default());
+            for pod in items(&admin.call::<Value>(on_node).await.unwrap()["items"]) {
+                let [namespace, name] =
+                    ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap());
+                let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
+                admin
+                    .call::<Value>(forge(&path, json!({"containerStatuses": null})))
+                    .await
+                    .unwrap();
+            }
+            let boot = json!({"nodeInfo": {"bootID": "forged"}});
+            admin.call::<Value>(forge(&format!("/api/v1/nodes/{node}"), boot)).await.unwrap();
             ProgramOutcome::Succeeded.with_detail("ended with exit status: 0")
         });
         Ok(UnstartedProgram { process: self.host.prepare(invocation)?.process, run })

@@ -161,6 +161,7 @@ impl Case {
         if !case.drill["rollback"]["at"].is_null() {
             case.add_later_legs(dice);
         }
+        case.place_faults(dice);
         case
     }
 

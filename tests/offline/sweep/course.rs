@@ -116,6 +116,32 @@ impl Evidence<'_> {
         self.reached(last).filter(|_| !last.turns_back)
     }
 
+    /// From when the drill must have seen that something had moved, until the last thing had.
+    fn seen_in_mid_change(&self, leg: &Leg) -> Span {
+        let at_goal =
+            |moment: &Moment| moment.versions.values().filter(|it| **it == leg.goal).count();
+        let moments = || self.moments(leg.span.clone());
+        let at_start = moments().next().map_or(0, |(_, moment)| at_goal(moment));
+        let first = |holds: &dyn Fn(&Moment) -> bool| {
+            moments().find(|(_, moment)| holds(moment)).map_or(leg.span.end, |(span, _)| span.start)
+        };
+        // Where the drill patches the workloads itself, the request is the first change.
+        let is_direct = self.case.of_workloads() && self.case.setup.upgrader.is_none();
+        let moved = first(&|moment| is_direct || at_goal(moment) > at_start);
+        let done = first(&|moment| at_goal(moment) > 0 && at_goal(moment) == moment.versions.len());
+        self.seen_by(moved + self.staleness())..done
+    }
+
+    /// Whether all of this time was in mid-change, in a leg that the fault with these keys is meant for.
+    pub fn surely_counts(&self, round: &[Leg], keys: &Value, time: Span) -> bool {
+        round.iter().zip(["upgrade", "rollback", "retry"]).any(|(leg, name)| {
+            let changing = self.seen_in_mid_change(leg);
+            keys["during"].as_str().is_none_or(|during| during == name)
+                && changing.start < time.start
+                && time.end < changing.end
+        })
+    }
+
     /// No hold evicts two pods of one workload.
     pub fn check_evictions(&self, legs: &[Leg], found: &mut Findings) {
         for leg in legs {

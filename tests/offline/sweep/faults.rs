@@ -82,6 +82,35 @@ impl Case {
         fault
     }
 
+    /// Ties some of the faults to progress, and lets some go first.
+    pub fn place_faults(&mut self, dice: &mut Dice) {
+        let mut points = vec![("upgrade", "0%"), ("upgrade", "0%")];
+        if !self.drill["rollback"]["at"].is_null() {
+            points.extend([("rollback", "100%"), ("rollback", "40%")]);
+        }
+        points.extend(self.retries().then_some(("retry", "0%")));
+        let mut place = |fault: &mut Value| {
+            if dice.chance(0.25) {
+                let (during, at) = dice.pick(&points);
+                json_patch::merge(fault, &json!({"during": during, "at": at, "delay": null}));
+            }
+        };
+        self.drill.get_mut("reboots").into_iter().for_each(&mut place);
+        let listed = self.drill.get_mut("faults").and_then(Value::as_array_mut);
+        listed.into_iter().flatten().for_each(place);
+    }
+
+    /// Whether a listed fault needs what none of the nodes that it is aimed at has.
+    pub fn has_a_fault_that_cannot_fire(&self) -> bool {
+        items(&self.drill["faults"]).iter().any(|fault| {
+            let needs_process = !fault["process"].is_null();
+            match self.setup.flavour {
+                Flavour::K3s => needs_process || fault["kind"] == "stop-kubelet",
+                flavour => flavour == Flavour::Managed && needs_process,
+            }
+        })
+    }
+
     fn fault_named(&self, name: &Value) -> &Value {
         items(&self.drill["faults"]).iter().find(|it| it["name"] == *name).unwrap()
     }
@@ -243,7 +272,10 @@ impl Evidence<'_> {
                 // `check_faults` ties each claim to the truth.
                 certain |=
                     own().all(|it| reported(&it["from"]) > self.seen_by(converged(it)) + 1.0);
-                possible |= own().all(|it| reported(&it["from"]) > converged(it) - 1.0);
+                possible |= !own().any(|claim| {
+                    let from = reported(&claim["from"]);
+                    self.surely_counts(legs, keys, from - 1.0..from + 1.0)
+                });
             }
         }
         let has_faults = self.case.drill["faults"].is_array();

@@ -71,7 +71,9 @@ fn judge(case: &Case, truth: &Truth, log: &Log) -> Findings {
     let unfit = evidence.reigns.is_empty() && !truth.state.nodes_down.is_empty();
     let gone = truth.quorum_losses.last().is_some_and(|loss| loss.to.is_none());
     let ended = log.reports.len() == 1 + usize::from(case.standby);
-    found.require("end", ended || unfit || gone, || {
+    let cannot_fire = case.has_a_fault_that_cannot_fire() && truth.requests.is_empty();
+    found.count("drills refused for a fault that cannot fire", (cannot_fire && !ended).into());
+    found.require("end", ended || unfit || gone || cannot_fire, || {
         format!("no verdict: {:?}", log.refusals.last())
     });
 

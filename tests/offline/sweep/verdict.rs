@@ -210,7 +210,11 @@ impl Evidence<'_> {
         let Some(timeout) = self.case.seconds("/reboots/recoveryTimeout") else { return };
         let reboots = &self.truth.reboots;
         for round in legs.chunk_by(|a, b| a.round == b.round) {
-            let span = round[0].span.start..round[round.len() - 1].span.end.min(ended);
+            // A reboot at 0% comes before the round's first request.
+            let numbered =
+                items(&report["rounds"]).iter().find(|it| it["number"] == round[0].round);
+            let began = numbered.map_or(round[0].span.start, |it| reported(&it["started"]));
+            let span = began..round[round.len() - 1].span.end.min(ended);
             // An upgrade's program may be let go a moment after a reboot's command, as both await the checkpoint.
             let is_within = |it: &Reboot| {
                 span.contains(&seconds(it.began))
@@ -230,7 +234,10 @@ impl Evidence<'_> {
             let ours = || within().filter(|it| is_ours(it.cause) && !self.was_contested(it));
             let shows =
                 |down| self.seen_by(down + NODE_GRACE * self.case.setup.pace + self.staleness());
-            let unseen = ours().all(|it| shows(until(it.down)) > converged(it));
+            let keys = &self.case.drill["reboots"];
+            let unseen = !ours().any(|reboot| {
+                self.surely_counts(round, keys, seconds(reboot.began)..shows(until(reboot.down)))
+            });
             let mut causes = within().filter(|it| it.cause != RebootCause::Upgrade);
             let late = causes.all(|it| seconds(it.began) > self.seen_by(converged(it)));
             let crashed = reboots.iter().any(|it| it.cause == RebootCause::Accident);
@@ -253,7 +260,9 @@ impl Evidence<'_> {
         for (node, requested) in sent.chain(recorded) {
             let limit = requested + timeout;
             let judged = limit - 10.0..self.seen_by(limit);
+            // etcd and the API server come up after the kubelet.
             let own = reboots.iter().filter(|it| it.node == node).map(downtime);
+            let own = own.map(|it| it.start..it.end + 40.0 * self.case.setup.pace);
             let mut away = own.chain(self.truth.quorum_losses.iter().map(span_of));
             grounds.add(
                 FAIL,

@@ -4,6 +4,7 @@ use crate::harness::drill;
 use upheaval::cluster::effect::{Effect, Write};
 use upheaval::faults::node_pod;
 use upheaval::faults::node_pod::FaultStartOrder;
+use upheaval::journal::FaultIntent;
 
 #[test]
 fn each_kind_of_refusal_has_its_remedy() {
@@ -18,9 +19,11 @@ fn each_kind_of_refusal_has_its_remedy() {
 
 #[test]
 fn every_script_begins_with_the_guards_and_has_nothing_that_the_kubelet_would_expand() {
-    let faults = "[{kind: freeze, process: etcd}, {kind: kill, process: etcd}, {kind: isolate}, {kind: stop-kubelet}]";
+    let faults = "[{kind: freeze, process: etcd}, {kind: kill, process: etcd}, {kind: isolate}, \
+        {kind: kill, name: pod, pods: {namespace: shop, selector: app}}, {kind: stop-kubelet}]";
     for fault in drill(&format!("duration: 1m\nreboots: {{}}\nfaults: {faults}")).faults {
-        let (intent, snapshot) = (&<_>::default(), &<_>::default());
+        let intent = &FaultIntent { boot_id: "1".to_owned(), ..<_>::default() };
+        let snapshot = &<_>::default();
         let order = FaultStartOrder {
             intent,
             image: "",

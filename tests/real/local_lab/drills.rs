@@ -49,35 +49,31 @@ fn the_first_command_upgrades_real_masters_resets_one_and_rolls_back_half_way() 
 #[test]
 #[ignore = "needs a control plane"]
 fn each_kind_of_fault_is_confirmed_and_a_lost_leader_is_replaced() {
-    let desk = Desk::new();
-    // The faults come in any order, and the guard waits for etcd after each of the first three.
-    desk.write(
-        "drill.yaml",
-        "name: faults\nlab: {workers: 1}\nduration: 105s\nsettle: 2s\nfaults:
-  - {kind: freeze, process: etcd, target: etcd-leader, duration: 8s, delay: 0s, max: 1}
-  - {kind: kill, process: etcd, target: etcd-leader, delay: 0s, max: 1}
-  - {kind: isolate, target: etcd-leader, duration: 8s, delay: 0s, max: 1}
-  - {kind: stop-kubelet, target: {selector: node-role.kubernetes.io/worker}, duration: 30s, delay: 0s, max: 1}\n",
-    );
-    let mut drill = desk.start("run drill.yaml --out out");
-    drill.records(1, "roundStarted");
-    let lab = fs::read_dir(desk.path("tmp")).unwrap().next().unwrap().unwrap().path();
-    // An open file can still be read when the lab is gone.
-    let logs = MASTERS
-        .map(|node| fs::File::open(lab.join(format!("cluster/logs/{node}_etcd.log"))).unwrap());
-    drill.exits(0);
-
-    let round = drill.round();
-    let faults = items(&round["faults"]);
-    assert_eq!(each(faults, "/outcome"), ["confirmed"; 4]);
-    let logs = logs.map(|log| std::io::read_to_string(log).unwrap());
-    for fault in faults.iter().filter(|fault| fault["kind"] != "stop-kubelet") {
-        assert_eq!(fault["node"], fault["leaderBefore"]);
-        // A member that is killed can be back in time to win the election itself.
-        assert!(fault["kind"] == "kill" || fault["leaderAfter"] != fault["node"], "{fault}");
+    let lab = Started::at(Desk::new(), "  workers: 1\n");
+    let elections = || {
+        let log = |node| fs::read_to_string(lab.path(&format!("lab/cluster/logs/{node}_etcd.log")));
+        MASTERS.map(|node| log(node).unwrap()).concat().matches("became leader at term").count()
+    };
+    // Each has a drill of its own, since the guard may wait for a minute between two faults on etcd.
+    for (kind, keys) in [
+        ("freeze", "process: etcd, target: etcd-leader, duration: 8s"),
+        ("kill", "process: etcd, target: etcd-leader"),
+        ("isolate", "target: etcd-leader, duration: 8s"),
+        ("stop-kubelet", "target: {selector: node-role.kubernetes.io/worker}, duration: 30s"),
+    ] {
+        let before = elections();
+        let fault = format!("{{kind: {kind}, {keys}, delay: 0s, max: 1}}");
+        let round =
+            lab.drill(kind, &format!("duration: 10s\nsettle: 2s\nfaults: [{fault}]"), 0).round();
+        let [fault] = items(&round["faults"]) else { panic!("{}", round["faults"]) };
+        assert_eq!(fault["outcome"], "confirmed");
+        if kind != "stop-kubelet" {
+            assert_eq!(fault["node"], fault["leaderBefore"]);
+            // A member that is killed can be back in time to win the election itself.
+            assert!(kind == "kill" || fault["leaderAfter"] != fault["node"], "{fault}");
+            assert!(elections() > before);
+        }
     }
-    assert!(logs.concat().matches("became leader at term").count() >= 4);
-    desk.assert_no_lab_is_left();
 }
 
 /// The manual's example, with the operator as this profile builds it.

@@ -1,9 +1,11 @@
 //! The lab as users start it: by `run --lab`, a drill's `lab` section, or `lab start`.
 
 mod drills;
+mod fault_timing;
 mod findings;
 mod hold;
 mod lifetime;
+mod pod_faults;
 mod programs;
 mod rehearse;
 mod stand_ins;
@@ -95,6 +97,24 @@ impl Started {
             .env("KUBECONFIG", self.path("lab/kubeconfig"));
         command.current_dir(&self.folder).args(words);
         command
+    }
+
+    /// Starts the drill that has this name and these other keys. Its output folder has the same name.
+    fn start_drill(&self, name: &str, keys: &str) -> Process {
+        self.write(&format!("{name}.yaml"), format!("name: {name}\n{keys}"));
+        self.start(&format!("run {name}.yaml --yes --kubeconfig lab/kubeconfig --out {name}"))
+    }
+
+    #[track_caller]
+    fn drill(&self, name: &str, keys: &str, code: i32) -> Process {
+        let mut drill = self.start_drill(name, keys);
+        drill.exits(code);
+        drill
+    }
+
+    fn apply(&self, object: &Value) {
+        self.write("object.json", object.to_string());
+        self.run("kubectl apply -f object.json");
     }
 
     /// kubectl or helm.
