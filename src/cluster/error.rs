@@ -25,6 +25,9 @@ pub enum ApiError {
     Malformed(String),
 }
 
+/// An API server gives up on a write after a minute. Until then, one that got no answer may take effect.
+pub const MAX_WRITE_TIME: Duration = Duration::from_secs(65);
+
 const TIMED_OUT: &str = "no answer in time";
 
 impl ApiError {

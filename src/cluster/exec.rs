@@ -7,7 +7,7 @@ use kube::api::AttachParams;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 
-use super::{Api, client_with_header};
+use super::{Api, ApiError, client_with_header};
 use crate::common::redact::Redacted;
 
 /// etcdctl waits 5 s for each member that does not answer.
@@ -52,6 +52,6 @@ pub async fn run(api: &Api, command: PodCommand) -> Result<String, String> {
         Err(format!("{message} {errors}"))
     };
     let result =
-        timeout(TIMEOUT, exec).await.unwrap_or_else(|_| Err("no answer in time".to_owned()));
+        timeout(TIMEOUT, exec).await.unwrap_or_else(|_| Err(ApiError::timed_out().to_string()));
     result.map_err(|why| format!("in pod {pod}: {}", Redacted::shortened(why.trim(), 300)))
 }

@@ -11,6 +11,7 @@ use super::{
     Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, PodSelector, VictimSelector,
     read_fault,
 };
+use crate::cluster::MAX_WRITE_TIME;
 use crate::cluster::effect::{Effect, Write};
 use crate::cluster::objects::{Collection, Permission};
 use crate::cluster::snapshot::{Snapshot, Source};
@@ -28,8 +29,8 @@ pub static KIND: FaultKind = FaultKind {
     modes: &[],
 };
 
-/// An API server gives up on a write after a minute.
-const MAX_WRITE_TIME: Duration = Duration::from_secs(75);
+/// A fault is recorded some seconds before it is sent.
+const LAST_CHANCE: Duration = MAX_WRITE_TIME.saturating_add(Duration::from_secs(10));
 
 /// Deletes a pod that has a controller.
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
@@ -94,7 +95,7 @@ impl Fault for DeletePod {
             if !is_there {
                 return not_fired;
             }
-            let last_chance = run.deadline_after(record.requested, MAX_WRITE_TIME);
+            let last_chance = run.deadline_after(record.requested, LAST_CHANCE);
             return in_flight.after_deadline(last_chance, || not_fired);
         }
         if let Some(new) = hit.describe_replacement().filter(|_| !is_there) {

@@ -50,14 +50,16 @@ pub fn split_into_pieces(
     }))
 }
 
-pub async fn write_piece(api: &Api, piece: &Value) -> ApiResult<()> {
+/// Returns false if the piece does not exist yet.
+pub async fn replace_piece(api: &Api, piece: &Value) -> ApiResult<bool> {
     let name = piece["metadata"]["name"].as_str().unwrap_or_default();
-    if !api.call_if_exists(config_maps().replace(name, piece)).await? {
-        // The clean-up finds the pieces by a list, so none is made without the right to that.
-        api.call::<IgnoredAny>(all_pieces().list(ListParams::default().limit(1))).await?;
-        api.call::<IgnoredAny>(config_maps().create(piece)).await?;
-    }
-    Ok(())
+    api.call_if_exists(config_maps().replace(name, piece)).await
+}
+
+pub async fn create_piece(api: &Api, piece: &Value) -> ApiResult<()> {
+    // The clean-up finds the pieces by a list, so none is made without the right to that.
+    api.call::<IgnoredAny>(all_pieces().list(ListParams::default().limit(1))).await?;
+    api.call::<IgnoredAny>(config_maps().create(piece)).await.map(drop)
 }
 
 /// `None` if a piece is missing, or is of another record.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use tokio::time::Instant;
 
 use super::program::ProgramOutput;
 use super::session::Session;
@@ -168,9 +169,16 @@ impl CheckStore for Session {
                         "the drill's lease has not been renewed".to_owned(),
                     ));
                 }
-                check_records::write_piece(&self.api, &piece)
-                    .await
-                    .map_err(ApiError::retry_conflict)
+                let replaced = check_records::replace_piece(&self.api, &piece).await;
+                if replaced.map_err(ApiError::retry_conflict)? {
+                    return Ok(());
+                }
+                let sent = Instant::now();
+                let created = check_records::create_piece(&self.api, &piece).await;
+                if let Err(ApiError::NoAnswer(_)) = created {
+                    self.update_quietly(|state| state.unanswered_create = Some(sent));
+                }
+                created.map_err(ApiError::retry_conflict)
             };
             retry_for(RETRY_LIMIT, write).await.map_err(|error| error.to_string())?;
         }

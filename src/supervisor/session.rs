@@ -60,6 +60,8 @@ pub struct SessionState {
     pub notifier: Notifier,
     /// Of a failure whose evidence has not been written yet.
     pub evidence: Option<FailureCapture>,
+    /// When a check's record was last sent to be created, and no answer came.
+    pub unanswered_create: Option<Instant>,
 }
 
 impl SessionState {
@@ -173,6 +175,7 @@ impl Session {
                 lease,
                 notifier,
                 evidence: None,
+                unanswered_create: None,
             }),
             changes: <_>::default(),
             batch_begun: <_>::default(),

@@ -10,7 +10,7 @@ use super::cleanup::CleanupScope;
 use super::notifier::Notifier;
 use super::session::{Session, SessionState};
 use super::{cleanup, fault_stop, notifier, output, program_loop, reset};
-use crate::cluster::{ApiResult, lease, retry_for};
+use crate::cluster::{ApiResult, MAX_WRITE_TIME, lease, retry_for};
 use crate::common::text::sanitize;
 use crate::journal::checkpoint::Checkpoint;
 use crate::journal::{Event, checkpoint, finished_run_entries};
@@ -62,6 +62,10 @@ pub async fn clean_up_finished_run(session: &Session, tasks: &mut BackgroundTask
     let patience = session.clean_up_patience();
     // The clean-up tries the checkpoint again, and does not need the disk.
     let _ = session.persist().await;
+    // It could still arrive, and would stay for good.
+    if let Some(sent) = session.read(|state| state.unanswered_create) {
+        sleep(MAX_WRITE_TIME.saturating_sub(sent.elapsed())).await;
+    }
     let mut failures = retry_clean_up(session, &record, patience).await;
     tasks.renewal.shutdown().await;
     let delete = failures.is_empty();

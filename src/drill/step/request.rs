@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{Step, StepInputs, WriteFailure, WriteFailureStreak};
 use crate::checks::built_in::rollback_point;
+use crate::cluster::MAX_WRITE_TIME;
 use crate::cluster::effect::Write;
 use crate::common::text::truncate;
 use crate::common::time::format_time;
@@ -15,9 +16,6 @@ use crate::journal::{
     RollbackCause, RollbackDetails, Verdict,
 };
 use crate::targets::RequestStatus;
-
-/// An API server gives up on a write after a minute.
-const MAX_WRITE_TIME: Duration = Duration::from_secs(65);
 
 impl StepInputs<'_> {
     fn new_annotation(&self, step: LegNumber, direction: Direction) -> RequestAnnotation {

@@ -6,10 +6,10 @@ use futures::future::join_all;
 use tokio::time::{sleep, timeout};
 
 use crate::cluster::effect::{Effect, Write};
-use crate::cluster::objects::{Collection, LOOK_LABEL, Pod};
+use crate::cluster::objects::{Collection, LOOK_LABEL, Metadata, Pod};
 use crate::cluster::snapshot::Snapshot;
 use crate::cluster::{Api, ApiResult, PreflightFindings, read, retry_for};
-use crate::common::time::{after, format_duration};
+use crate::common::time::{after, between, format_duration};
 use crate::faults::node_pod::{self, FaultStartOrder, NodePodSettings};
 use crate::faults::{ConfiguredFault, VictimSelector};
 use crate::journal::{FaultIntent, VictimPod};
@@ -69,6 +69,8 @@ pub fn places_to_look(fault: &ConfiguredFault, snapshot: &Snapshot) -> Vec<Fault
 
 impl NodeLooks<'_> {
     pub async fn look_for_every_fault(self) -> PreflightFindings {
+        // If this fails, the run or `cleanup` removes them.
+        let _ = timeout(RETRY_LIMIT, self.remove_abandoned_pods()).await;
         let faults = self.context.drill.faults.iter();
         let modes = faults.flat_map(|fault| {
             fault.action.possible_modes().into_iter().map(move |mode| (fault, mode))
@@ -80,6 +82,17 @@ impl NodeLooks<'_> {
         all.notes.dedup();
         all.problems.dedup();
         all
+    }
+
+    /// A process that was killed has left its pods. Younger ones may be those of a standby.
+    async fn remove_abandoned_pods(self) -> ApiResult<()> {
+        let Self { context, api, snapshot, .. } = self;
+        let limits = context.drill.faults.iter().map(|fault| fault.schedule.start_timeout);
+        let is_abandoned = |pod: &Metadata| {
+            let times = pod.creation_timestamp.zip(snapshot.server_time);
+            times.map(|(created, now)| between(created, now)) > limits.clone().max()
+        };
+        remove_pods(context, api, is_abandoned).await
     }
 
     async fn look_for(
@@ -182,19 +195,25 @@ fn read_answer(fault: &ConfiguredFault, pod: Option<&Pod>) -> Option<Answer> {
     }
 }
 
+async fn remove_pods(
+    context: &RunContext,
+    api: &Api,
+    is_unwanted: impl Fn(&Metadata) -> bool,
+) -> ApiResult<()> {
+    for namespace in context.drill.pod_namespaces() {
+        let pods = Collection::PODS.within(namespace).labelled(LOOK_LABEL);
+        for Pod { metadata, .. } in read::list_all(api, &pods).await? {
+            if is_unwanted(&metadata) {
+                fault_pod::delete(api, namespace, &metadata.name).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
 /// For a process that was stopped during its admission. Such a pod is harmless, if this fails.
 pub async fn remove_look_pods(context: &RunContext) {
     let api = Api::new(context.world.api());
-    let remove = async {
-        for namespace in context.drill.pod_namespaces() {
-            let pods = Collection::PODS.within(namespace).labelled(LOOK_LABEL);
-            for pod in read::list_all::<Pod>(&api, &pods).await? {
-                if pod.metadata.name.starts_with(&pod_name_prefix(context)) {
-                    fault_pod::delete(&api, namespace, &pod.metadata.name).await?;
-                }
-            }
-        }
-        ApiResult::Ok(())
-    };
-    let _ = timeout(REMOVAL_LIMIT, remove).await;
+    let is_ours = |pod: &Metadata| pod.name.starts_with(&pod_name_prefix(context));
+    let _ = timeout(REMOVAL_LIMIT, remove_pods(context, &api, is_ours)).await;
 }

@@ -226,6 +226,10 @@ impl Evidence<'_> {
             "the old values of a patch that was not rolled back are gone".to_owned()
         });
         for left in &self.truth.leftovers {
+            if left.name.starts_with("upheaval-look-") && self.reigns.is_empty() {
+                found.allow("a pod that only looks was left by the last try at a drill that never began");
+                continue;
+            }
             let record = self.case.run_id
                 && left.kind == "ConfigMap"
                 && left.name.starts_with("upheaval-run-");

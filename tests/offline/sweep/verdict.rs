@@ -211,9 +211,11 @@ impl Evidence<'_> {
         let reboots = &self.truth.reboots;
         for round in legs.chunk_by(|a, b| a.round == b.round) {
             // A reboot at 0% comes before the round's first request.
-            let numbered =
-                items(&report["rounds"]).iter().find(|it| it["number"] == round[0].round);
-            let began = numbered.map_or(round[0].span.start, |it| reported(&it["started"]));
+            let keys = &self.case.drill["reboots"];
+            let first = round[0].span.start;
+            let goes_first = keys["at"] == "0%" && keys["during"] == "upgrade";
+            let requests = self.truth.reboot_requests.iter().map(|request| seconds(request.at));
+            let began = requests.rev().find(|at| goes_first && *at < first).unwrap_or(first);
             let span = began..round[round.len() - 1].span.end.min(ended);
             // An upgrade's program may be let go a moment after a reboot's command, as both await the checkpoint.
             let is_within = |it: &Reboot| {
@@ -234,7 +236,6 @@ impl Evidence<'_> {
             let ours = || within().filter(|it| is_ours(it.cause) && !self.was_contested(it));
             let shows =
                 |down| self.seen_by(down + NODE_GRACE * self.case.setup.pace + self.staleness());
-            let keys = &self.case.drill["reboots"];
             let unseen = !ours().any(|reboot| {
                 self.surely_counts(round, keys, seconds(reboot.began)..shows(until(reboot.down)))
             });
