@@ -128,6 +128,12 @@ impl ConfiguredFault {
             Some(schedule) => schedule.iter().any(|ScheduledFault { name, point, .. }| {
                 *name == self.name && point.first && point.during == leg
             }),
+            // No pod has the new version before it is requested.
+            None if leg != PlannedLeg::Rollback
+                && self.action.victim_selector().wants_updated_pods() =>
+            {
+                false
+            }
             None => self.schedule.starting_point() == Some((leg, leg.first_percent())),
         }
     }

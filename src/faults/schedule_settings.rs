@@ -72,7 +72,7 @@ impl FaultTimingSettings {
             if settings.during.is_empty() {
                 settings.during.push(PlannedLeg::Upgrade.to_string());
             }
-            let checked = settings.check_share(share, section, drill);
+            let checked = settings.check_share(share, section, drill, target);
             checked.map_err(|invalid| section.key("at").locate(invalid))?;
         }
         Ok(settings)
@@ -83,7 +83,10 @@ impl FaultTimingSettings {
         share: u8,
         section: &Field,
         drill: &DrillSettings,
+        target: Option<&dyn Target>,
     ) -> Result<(), InvalidValue> {
+        // A platform's nodes are still changing when all its operators are done.
+        let ends_with_progress = !target.is_some_and(|target| target.kind().upgrades_platform);
         let (cause, fix) = match (self.legs().min(), drill.rollback_at()) {
             _ if drill.duration.is_some() => {
                 ("a drill of faults alone has no progress".to_owned(), "use `delay`".to_owned())
@@ -104,6 +107,17 @@ impl FaultTimingSettings {
                 (
                     format!("the upgrade is rolled back at {point}%"),
                     format!("write less than {point}%, or `during: rollback`"),
+                )
+            }
+            (Some(leg), _)
+                if leg != PlannedLeg::Hold
+                    && share == 100 - leg.first_percent()
+                    && self.legs().count() == 1
+                    && ends_with_progress =>
+            {
+                (
+                    format!("`at` is the share that is updated, so the {leg} is over at {share}%"),
+                    format!("write {}% for its start, or `during: hold`", leg.first_percent()),
                 )
             }
             _ => return Ok(()),

@@ -178,8 +178,10 @@ fn recorded_baseline(session: &Session, check: &ConfiguredCheck) -> Option<Basel
     noted.or((!check.kind.is_listed).then(Baseline::new))
 }
 
-/// The round's number, from its baselines until its checks have ended.
+/// The round's number, from its baselines until its checks have ended. A fault that goes first in the
+/// next leg starts them again.
 fn round_being_checked(state: &SessionState) -> Option<u64> {
     let round = state.run().current_round()?;
-    (round.check_baselines.is_some() && !round.checks_ended).then_some(round.plan.number)
+    let is_watched = !round.checks_ended || round.fault_goes_first.is_some();
+    (round.check_baselines.is_some() && is_watched).then_some(round.plan.number)
 }

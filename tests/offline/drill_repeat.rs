@@ -169,6 +169,19 @@ async fn a_pause_stops_faults_and_rounds_but_no_rollback_and_survives_a_lost_dis
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_pause_does_not_hold_back_a_rollback_that_waits_for_a_fault() {
+    let bench = Bench::new(&format!(
+        "{APP}rollback: {{at: 100%, hold: 20s}}\nreboots: {{during: rollback, at: 100%}}"
+    ))
+    .await;
+    let process = bench.start(&Memory::default());
+    process.until(|run| run.current_round().is_some_and(Round::is_in_hold)).await;
+    switch(&bench, &process, PAUSE_KEY, true).await;
+    sleep(Duration::from_secs(300)).await;
+    assert_eq!(requests(&bench.sim), [Direction::Upgrade, Direction::Rollback]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_abort_rolls_back_now_and_ends_the_run_as_inconclusive() {
     let bench = Bench::new(&format!(
         "{QUICK}rollback: {{at: 90%}}\nreboots: {{cooldown: 20s}}\nrepeat: {{times: forever}}"

@@ -143,6 +143,42 @@ async fn a_pod_of_the_new_version_is_killed_or_deleted() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn no_leg_waits_long_for_a_fault_that_has_no_victim() {
+    let pods =
+        |selector| format!("pods: {{namespace: shop, selector: '{selector}', updated: true}}");
+    let noise = "{kind: delete-pod, pods: {namespace: shop, selector: app=api}, cooldown: 2m}";
+    let (_, run) = drilled(&format!(
+        "{APP}rollback: {{at: 100%, hold: 10s}}
+faults: [{{kind: kill, {}, during: [upgrade, hold], at: 0%, max: 1}}, {noise}]",
+        pods("app=api,!app")
+    ))
+    .await;
+    assert_ended(&run, Verdict::Inconclusive, "kill");
+    let round = &run.rounds[0];
+    assert_eq!(round.legs[0].began().duration_since(round.started).as_mins(), 0);
+    assert!(round.legs[2].began().duration_since(round.legs[1].began()).as_mins() < 7);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_checks_go_on_writing_under_a_fault_that_goes_before_the_rollback() {
+    let body = format!(
+        "{APP}rollback: {{at: 100%, hold: 1s}}\nreboots: {{during: rollback, at: 100%, max: 1}}\nchecks: [{{kind: consistency}}]"
+    );
+    let bench = Bench::with(&body, real_times).await;
+    let process = bench.start(&Memory::default());
+    let waits = |run: &Run| {
+        run.rounds.iter().any(|round| round.fault_goes_first.is_some() && !round.faults.is_empty())
+    };
+    process.until(waits).await;
+    let path = "/api/v1/namespaces/upheaval/configmaps/upheaval-register-0";
+    let register = async || patch(&bench, path, serde_json::json!({})).await["data"].clone();
+    let before = register().await;
+    tokio::time::sleep(seconds(2)).await;
+    assert_ne!(before, register().await);
+    assert_eq!(bench.sim.truth().requests.len(), 1);
+}
+
 #[test]
 fn a_point_that_can_never_be_reached_is_refused() {
     let half_way = format!("{APP}{HALF_WAY}");
@@ -154,6 +190,9 @@ fn a_point_that_can_never_be_reached_is_refused() {
         (&half_way, "kind: reboot, at: 0.5", "write it like 40%"),
         (&half_way, "kind: reboot, at: 10%, during: api", "`during` names Deployment/shop/api"),
         (&format!("{APP}{ALL_LEGS}"), "kind: reboot, at: 10%, during: hold", "write 100%"),
+        (&half_way, "kind: reboot, at: 0%, during: rollback", "write 100% for its start"),
+        (APP, "kind: reboot, at: 100%", "the upgrade is over at 100%"),
+        (APP, &format!("kind: kill, {pods}, updated: true"), "faults.pods.updated"),
         (APP, "kind: kill", "`process` or `pods` is missing"),
         (APP, &format!("kind: kill, process: etcd, {pods}"), "`pods` already says"),
         (APP, &format!("kind: kill, target: master, {pods}"), "`pods` already says"),

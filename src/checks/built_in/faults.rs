@@ -48,7 +48,13 @@ fn why_it_missed(fault: &ConfiguredFault, record: &FaultRecord, round: &Round) -
         let began = leg.as_request().and_then(|leg| leg.change_began);
         began.is_some_and(|began| record.requested < began)
     });
-    if began_later {
+    let went_first = record.intent.point.is_some_and(|point| point.first);
+    if began_later && went_first {
+        format!(
+            "the one on {victim} was over before anything had changed, as the request had to wait for \
+             the API or a hook ran: place it later, like `at: 10%`, or in a hold"
+        )
+    } else if began_later {
         format!(
             "the one on {victim} was over before anything had changed, as while a hook runs: \
              place it with `at`, like `at: 10%`, or in a hold"
@@ -56,7 +62,7 @@ fn why_it_missed(fault: &ConfiguredFault, record: &FaultRecord, round: &Round) -
     } else {
         format!(
             "{victim} was not seen to go down before the last request reached its target: \
-             start it sooner, with `at: 0%`, or in a hold"
+             start it sooner with `at`, or in a hold"
         )
     }
 }

@@ -1,5 +1,7 @@
 //! Refuses a key that the schema does not have, and says what was probably meant.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::config::{Field, KeyError, closest_spelling};
@@ -41,11 +43,15 @@ fn suggest_key(key: &str, known: &[&str], whole: &Value) -> String {
 
 /// The full paths at which a key of this name belongs.
 fn paths_of(key: &str, schema: &Value) -> Vec<String> {
-    let inner = schema["anyOf"].as_array().into_iter().flatten().chain(schema.get("items"));
+    let options = ["anyOf", "oneOf"].into_iter().filter_map(|choice| schema[choice].as_array());
+    let inner = options.flatten().chain(schema.get("items"));
     let mut found: Vec<_> = inner.flat_map(|schema| paths_of(key, schema)).collect();
     for (name, below) in schema["properties"].as_object().into_iter().flatten() {
         found.extend((name == key).then(|| name.clone()));
         found.extend(paths_of(key, below).iter().map(|path| format!("{name}.{path}")));
     }
+    // Several kinds of fault or check may have the same key.
+    let mut seen = BTreeSet::new();
+    found.retain(|path| seen.insert(path.clone()));
     found
 }

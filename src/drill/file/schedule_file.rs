@@ -106,6 +106,10 @@ fn read_schedule(root: &Field, drill: &mut Drill) -> Result<Schedule, KeyError> 
             let fix = format!("move it up, or write `during: {later}`");
             return Err(field.key("during").refuse(cause, fix));
         }
+        if point.first && faults.last().is_some_and(|last| last.point.during == point.during) {
+            let cause = format!("another fault comes before it in the {}", point.during);
+            return Err(field.key("first").refuse(cause, "move it up, or remove `first`"));
+        }
         faults.push(ScheduledFault { point, ..read_fault_entry(entry, &field, drill)? });
     }
     Ok(Schedule { hop, rollback_at, faults })

@@ -1,5 +1,6 @@
 //! A leg that waits for a fault: to be requested under it, or to stay until it has happened.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -25,7 +26,14 @@ impl StepInputs<'_> {
             _ if round.unrecovered_fault().is_some() => Some(self.conclude_round()),
             Some(fault) if fault.took_hold || fault.healed.is_some() || fault.end.is_some() => None,
             Some(_) => Some(Step::Wait(None)),
-            None => self.await_fault_start(waiting.at),
+            // A pause never holds back a rollback.
+            None if leg == PlannedLeg::Rollback => self.await_fault_start(waiting.at),
+            None if self.run.paused && !round.faults_over => Some(Step::Wait(None)),
+            None => {
+                let pause = round.holds.iter().rfind(|hold| hold.reason == Hold::Paused.reason());
+                let unpaused = pause.map_or(waiting.at, |pause| pause.to.unwrap_or(self.now));
+                self.await_fault_start(waiting.at.max(unpaused))
+            }
         }
     }
 
@@ -47,7 +55,14 @@ impl StepInputs<'_> {
             None if faults.iter().any(|fault| fault.is_awaited_by_hold(round)) => Duration::ZERO,
             None => return None,
         };
-        let Some(free) = round.faults.last().map_or(Some(hold.began), FaultRecord::ended_at) else {
+        // A fault that repeats must not begin the wait anew for ever.
+        let mut names = BTreeSet::new();
+        let ahead = round.faults.iter().filter(|record| {
+            round.plan.schedule.is_some()
+                || record.requested < hold.began
+                || names.insert(&record.name)
+        });
+        let Some(free) = ahead.last().map_or(Some(hold.began), FaultRecord::ended_at) else {
             return Some(Step::Wait(None));
         };
         self.await_fault_start(free.max(self.run.deadline_after(hold.began, delay)))
@@ -59,12 +74,7 @@ impl StepInputs<'_> {
         if round.faults_over {
             return None;
         }
-        if run.paused {
-            return Some(Step::Wait(None));
-        }
-        let pause = round.holds.iter().rfind(|hold| hold.reason == Hold::Paused.reason());
-        let unpaused = pause.map_or(since, |pause| pause.to.unwrap_or(now));
-        let limit = run.deadline_after(since.max(unpaused).max(run.resumed), PATIENCE);
+        let limit = run.deadline_after(since.max(run.resumed), PATIENCE);
         (now < limit).then_some(Step::Wait(Some(limit)))
     }
 }
