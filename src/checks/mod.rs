@@ -25,6 +25,7 @@ pub use self::memory::*;
 pub use self::observer::*;
 pub use self::patient_call::*;
 pub use self::wording::*;
+use crate::journal::CheckId;
 
 pub static CHECKS: &[&CheckKind] = &[
     &consistency::KIND,
@@ -38,3 +39,12 @@ pub static CHECKS: &[&CheckKind] = &[
     &prometheus::ALERTS,
     &audit::KIND,
 ];
+
+/// The file of the output folder in which this check lists all that it found, if it has one.
+pub fn details_file(check: &CheckId) -> Option<&'static str> {
+    match check.id().as_str() {
+        restored::ID => Some(restored::DETAILS_FILE),
+        writable::ID => Some(writable::DETAILS_FILE),
+        _ => None,
+    }
+}

@@ -75,7 +75,7 @@ pub enum Command {
     Audit(AuditArgs),
     /// Make a run's reports again from its journal. With several runs, compare them
     #[command(
-        after_help = "Examples:\n  upheaval report results\n  upheaval report east west\n  upheaval report tonight --baseline last-week"
+        after_help = "Examples:\n  upheaval report results\n  upheaval report results -o markdown\n  upheaval report east west --exit-code\n  upheaval report tonight --baseline last-week"
     )]
     Report(ReportArgs),
     /// Find the fewest faults that fail a drill again. It runs the drill many times
@@ -106,6 +106,9 @@ pub enum Command {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
 }
 
 #[derive(Debug, Args)]

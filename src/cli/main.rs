@@ -8,13 +8,14 @@ use clap::{CommandFactory, Parser, ValueEnum};
 use terminal_size::{Width, terminal_size_of};
 
 use super::args::{Cli, Command};
-use super::command::{block_on, print};
+use super::command::{CommandError, block_on, print};
 use super::terminal::LogFormat;
 use super::{
     audit, cleanup, control, init, lab, rehearse, report, run, shrink, status, terminal, verbosity,
 };
 use crate::cluster::objects::{ABORT_KEY, PAUSE_KEY};
 use crate::common::clock::Clock;
+use crate::common::input::display_name;
 use crate::drill::file::SCHEMA;
 use crate::sim::setup::Scenario;
 use crate::supervisor::program::wrapper;
@@ -78,6 +79,12 @@ pub fn main() -> ExitCode {
             clap_complete::generate(shell, &mut Cli::command(), "upheaval", &mut script);
             print(script).map(|_| 0)
         }
+        Command::ManPages { folder } => std::fs::create_dir_all(&folder)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+            .map(|()| 0)
+            .map_err(|error| {
+                CommandError::usage(format!("cannot write in {}: {error}", display_name(&folder)))
+            }),
     };
     terminal::clear_progress_display();
     ExitCode::from(result.unwrap_or_else(|failure| {

@@ -16,6 +16,7 @@ mod openshift_tests;
 mod rehearse;
 mod report;
 mod run;
+mod run_folders;
 mod saved_objects;
 pub mod shrink;
 mod signals;

@@ -4,43 +4,66 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::command::{CommandError, CommandResult, OutputFormat, print, print_streamed};
+use super::command::{CommandError, CommandResult, print, print_streamed};
+use super::run_folders::{has_journal, output_folders, read_runs};
 use super::verbosity;
 use crate::common::input::display_name;
-use crate::common::text::sanitize;
 use crate::journal::storage::DiskFolder;
-use crate::journal::{Run, storage};
-use crate::report::{self, BaselineComparison};
+use crate::journal::{Run, Verdict};
+use crate::report::{self, BaselineComparison, BaselineResult};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum ReportFormat {
+    Text,
+    Json,
+    /// For a comment on a pull request
+    Markdown,
+}
 
 #[derive(Debug, Args)]
 pub struct ReportArgs {
-    /// The output folder of a run, finished or not
+    /// The output folder of a run, finished or not, or a folder of such folders
     #[arg(value_name = "DIR", required = true)]
     folders: Vec<PathBuf>,
     /// What to print
     #[arg(long, short, value_name = "FORMAT", default_value = "text", ignore_case = true)]
-    output: OutputFormat,
+    output: ReportFormat,
     /// Print only this round
-    #[arg(long, value_name = "N", conflicts_with = "baseline")]
+    #[arg(long, value_name = "N", conflicts_with_all = ["baseline", "exit_code"])]
     round: Option<u64>,
-    /// Compare the rounds with those of the run in this folder. Exits 1 on a regression, and 4 with too few rounds to tell
+    /// Compare the rounds with those in this folder. It can be repeated. Exits 1 on a regression, and 4 with too few rounds to tell
     #[arg(long, value_name = "DIR")]
-    baseline: Option<PathBuf>,
+    baseline: Vec<PathBuf>,
+    /// Exit 1 if a run failed, or else 4 if one did not pass
+    #[arg(long)]
+    exit_code: bool,
 }
 
 pub fn report(args: &ReportArgs) -> CommandResult {
-    let read = |folder: &PathBuf| Ok((display_name(folder), read_run(folder)?));
-    let runs = args.folders.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    let folders = output_folders(&args.folders);
+    let runs = read_runs(&folders)?;
+    let mut codes = Vec::new();
     // Print first, so that a read-only folder still gets its report.
-    let code = print_report(args, &runs)?;
-    // These flags write nothing, since the run may still be writing its own files.
-    if args.round.is_some() || args.baseline.is_some() {
-        return Ok(code);
+    if args.baseline.is_empty() {
+        print_report(args, &folders, &runs)?;
+    } else {
+        codes.push(print_baseline_comparison(args, &runs)?.exit_code());
     }
-    for (folder, (_, run)) in args.folders.iter().zip(&runs) {
-        write_report_files(folder, run)?;
+    if args.exit_code {
+        codes.extend(runs.iter().map(|(_, run)| match run.verdict() {
+            Verdict::Pass => 0,
+            Verdict::Fail => 1,
+            Verdict::Inconclusive | Verdict::Interrupted => 4,
+        }));
     }
-    Ok(code)
+    // The flags write nothing, since a run may still be writing its own files.
+    if args.round.is_none() && codes.is_empty() {
+        let journalled = folders.iter().zip(&runs).filter(|(folder, _)| has_journal(folder));
+        for (folder, (_, run)) in journalled {
+            write_report_files(folder, run)?;
+        }
+    }
+    Ok([1, 4].into_iter().find(|code| codes.contains(code)).unwrap_or(0))
 }
 
 /// Streams each file to the disk, since it may be larger than the journal.
@@ -64,35 +87,59 @@ fn write_report_files(folder: &Path, run: &Run) -> CommandResult<()> {
     result
 }
 
-/// Returns the exit code.
-fn print_report(args: &ReportArgs, runs: &[(String, Run)]) -> CommandResult {
-    let is_json = args.output == OutputFormat::Json;
-    let text = match (runs, &args.folders[..], args.round, &args.baseline) {
-        ([(_, run)], _, _, Some(baseline)) => {
-            let comparison = BaselineComparison::new(&read_run(baseline)?, run);
-            print(if is_json { comparison.json() } else { comparison.text() })?;
-            return Ok(comparison.result.exit_code());
+fn no_markdown_error(flag: &str) -> CommandError {
+    CommandError::usage(format!("{flag} has no Markdown: leave out -o, or give -o json"))
+}
+
+fn print_baseline_comparison(
+    args: &ReportArgs,
+    runs: &[(String, Run)],
+) -> CommandResult<BaselineResult> {
+    let baselines = read_runs(&output_folders(&args.baseline))?;
+    let [baselines, runs] =
+        [&baselines[..], runs].map(|side| Vec::from_iter(side.iter().map(|(_, run)| run)));
+    let comparison = BaselineComparison::new(&baselines, &runs);
+    print(match args.output {
+        ReportFormat::Text => comparison.text(),
+        ReportFormat::Json => comparison.json(),
+        ReportFormat::Markdown => return Err(no_markdown_error("--baseline")),
+    })?;
+    Ok(comparison.result)
+}
+
+fn print_report(
+    args: &ReportArgs,
+    folders: &[PathBuf],
+    runs: &[(String, Run)],
+) -> CommandResult<bool> {
+    // What was asked for decides the form, so that a pipeline gets a list however many runs there are.
+    let is_one_run = folders == args.folders && args.folders.len() == 1;
+    let one = runs.first().zip(folders.first()).filter(|_| is_one_run);
+    print(match (one, args.round, args.output) {
+        (None, Some(_), _) => {
+            return Err(CommandError::usage("--round is for one run: give one folder"));
         }
-        ([(name, run)], _, Some(number), _) => {
-            let render_round = if is_json { report::round_json } else { report::round_summary };
-            render_round(run, number).ok_or_else(|| no_such_round_error(name, run, number))?
+        (Some(_), Some(_), ReportFormat::Markdown) => return Err(no_markdown_error("--round")),
+        (Some(((name, run), _)), Some(number), format) => {
+            let render = if format == ReportFormat::Json {
+                report::round_json
+            } else {
+                report::round_summary
+            };
+            render(run, number).ok_or_else(|| no_such_round_error(name, run, number))?
         }
-        ([(_, run)], ..) if is_json => {
-            return print_streamed(|to| report::write_json(run, to)).map(|_| 0);
+        (Some(((_, run), _)), None, ReportFormat::Json) => {
+            return print_streamed(|to| report::write_json(run, to));
         }
-        ([(_, run)], [folder], ..) => {
+        (Some(((_, run), _)), None, ReportFormat::Markdown) => report::markdown(run),
+        (Some(((_, run), folder)), None, ReportFormat::Text) => {
             report::summary(run, verbosity::summary_detail())
                 + &report::schedule::replay_and_shrink_hint(run, folder)
         }
-        (_, _, None, None) if is_json => report::json_of_runs(runs.iter().map(|(_, run)| run)),
-        (_, _, None, None) => report::comparison_table(runs),
-        _ => {
-            return Err(CommandError::usage(
-                "--round and --baseline are for one run: give one folder",
-            ));
-        }
-    };
-    print(text).map(|_| 0)
+        (None, None, ReportFormat::Json) => report::json_of_runs(runs.iter().map(|(_, run)| run)),
+        (None, None, ReportFormat::Markdown) => report::markdown_of_runs(runs),
+        (None, None, ReportFormat::Text) => report::comparison_table(runs),
+    })
 }
 
 fn no_such_round_error(name: &str, run: &Run, number: u64) -> CommandError {
@@ -103,18 +150,4 @@ fn no_such_round_error(name: &str, run: &Run, number: u64) -> CommandError {
         None => "it has none yet".to_owned(),
     };
     CommandError::usage(format!("{name} has nothing of round {number}: {fix}"))
-}
-
-pub fn read_run(folder: &Path) -> CommandResult<Run> {
-    let advice = "name the output folder of a run";
-    let why = match storage::replay_file(&folder.join(storage::FILE)) {
-        Ok(None) => format!("is missing or empty: {advice}"),
-        Ok(Some(run)) => return Ok(run),
-        Err(error @ storage::JournalError::Io(_)) => format!("{error}: {advice}"),
-        Err(storage::JournalError::Damaged { line, cause }) => format!(
-            "is damaged at line {line} ({cause}): a copy without that line and the rest can be reported"
-        ),
-        Err(error) => error.to_string(),
-    };
-    Err(CommandError::usage(sanitize(&format!("{} {why}", folder.join(storage::FILE).display()))))
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -21,6 +21,8 @@ use super::verbosity;
 use crate::common::background_writer::BackgroundWriter;
 use crate::common::clock::Clock;
 use crate::common::text::{sanitize, truncate_to};
+use crate::common::time::after;
+use crate::journal::Run;
 use crate::report;
 use crate::supervisor::RunView;
 
@@ -140,8 +142,16 @@ fn show_progress(view: RunView) {
         .unwrap_or_else(|_| ProgressStyle::default_spinner());
     let display = PROGRESS_DISPLAY.get_or_init(|| ProgressBar::new_spinner().with_style(style));
     std::thread::spawn(move || {
+        // The run's clock may be a simulated one, so the timers go on from its latest entry.
+        let mut latest = (jiff::Timestamp::MIN, Instant::now());
+        let mut lines_of = |run: &Run| {
+            if latest.0 != run.last_entry {
+                latest = (run.last_entry, Instant::now());
+            }
+            report::live_status_lines(run, after(latest.0, latest.1.elapsed()))
+        };
         while !display.is_finished() {
-            if let Some(lines) = view.with_run(report::live_status_lines) {
+            if let Some(lines) = view.with_run(&mut lines_of) {
                 // A line that wraps could not be erased.
                 let fitted =
                     lines.iter().map(|line| truncate_to(line, stderr_width().saturating_sub(4)));

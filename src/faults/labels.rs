@@ -1,7 +1,10 @@
 //! What messages, checks and random streams call a fault.
 
+use jiff::Timestamp;
+
 use super::reboot;
-use crate::journal::{CheckId, CheckResult, Verdict};
+use crate::common::time::{between, format_duration};
+use crate::journal::{CheckId, CheckResult, FaultRecord, Round, Verdict};
 
 pub struct FaultLabels {
     /// Any one occurrence, such as `fault freeze`.
@@ -61,4 +64,18 @@ impl FaultLabels {
     pub fn title(&self, place: &str) -> String {
         format!("{} {} {place}", self.noun, self.preposition)
     }
+}
+
+/// How our latest fault stands to something that happened between these two times.
+pub fn describe_nearest_fault(round: &Round, from: Timestamp, to: Timestamp) -> String {
+    let earlier = round.faults.iter().filter(|fault| fault.requested <= to && !fault.never_acted());
+    let ended = |fault: &FaultRecord| fault.end.as_ref().map_or(Timestamp::MAX, |end| end.at);
+    let Some(nearest) = earlier.max_by_key(|fault| ended(fault)) else {
+        return "no fault of ours came before it".to_owned();
+    };
+    let title = FaultLabels::for_name(&nearest.name).title(&nearest.intent.victim_name());
+    if ended(nearest) >= from {
+        return format!("our {title} was in flight");
+    }
+    format!("our {title} had ended {} before", format_duration(between(ended(nearest), to)))
 }

@@ -25,7 +25,7 @@ mod victims;
 
 pub use self::configured::*;
 pub use self::fault::*;
-pub use self::labels::FaultLabels;
+pub use self::labels::{FaultLabels, describe_nearest_fault};
 pub use self::node_command::FaultPrograms;
 pub use self::schedule::*;
 pub use self::schedule_settings::*;

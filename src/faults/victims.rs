@@ -39,6 +39,12 @@ impl VictimSelector {
         self.needs_etcd_leader() || matches!(self, Self::LeaseHolder(_))
     }
 
+    /// What to call the one who leads, if that is asked.
+    pub fn leader_role(&self) -> Option<String> {
+        let role = if self.needs_etcd_leader() { &Self::EtcdLeader } else { self };
+        self.needs_leader_lookup().then(|| role.to_string())
+    }
+
     pub fn needs_etcd_leader(&self) -> bool {
         matches!(self, Self::EtcdLeader | Self::EtcdFollower)
     }

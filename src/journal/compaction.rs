@@ -26,6 +26,7 @@ impl Event {
                 | Self::Progress(_)
                 | Self::Component(_)
                 | Self::Node(_)
+                | Self::Versions { .. }
                 | Self::Waiting { .. }
                 | Self::Refusal { .. }
                 | Self::Readability { .. }

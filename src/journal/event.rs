@@ -9,7 +9,8 @@ use super::inventory::InventoryUpdate;
 use super::{
     CheckResult, ComponentStatus, FaultEvent, Inventory, LegNumber, NodeState, OldAndNewPods,
     OutageCause, PlannedLeg, ProcessIdentity, ProgramEnd, Progress, Release, RequestAnnotation,
-    RollbackCause, RoundPlan, RoundSummary, RunHeader, RunTotals, UnobservedPeriod, is_default,
+    RollbackCause, RoundPlan, RoundSummary, RunHeader, RunTotals, RunningVersions,
+    UnobservedPeriod, VersionsMoment, is_default,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -107,6 +108,8 @@ pub enum Event {
     Progress(Progress),
     /// A component's status has changed.
     Component(ComponentStatus),
+    /// What runs now. It replaces an earlier entry for the same moment.
+    Versions { moment: VersionsMoment, running: RunningVersions },
     /// A node's state has changed.
     Node(NodeState),
     /// What the round is waiting for. `on` is empty when the wait ends.

@@ -85,6 +85,8 @@ pub struct FaultIntent {
     pub ends_by: Option<Timestamp>,
     /// The node that led just before, for a fault that was aimed by that.
     pub leader: Option<String>,
+    /// What that node was, such as `etcd's leader`.
+    pub leader_role: Option<String>,
     /// Set if the fault hits only this pod, and not its node.
     pub victim: Option<VictimPod>,
     /// The name of the program that is owed from now on. It is shown, and never run: only the drill file

@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use super::fold_faults::apply_fault_step;
 use super::{
     CheckResult, Event, Health, History, HoldPeriod, JournalEntry, Outage, OutageCause, PlannedLeg,
-    ProgramRun, Round, Run, SettleState, Timestamped, UnobservedPeriod, Verdict, format2, latest,
+    ProgramRun, Round, Run, SettleState, Timestamped, UnobservedPeriod, Verdict, VersionsRecord,
+    format2, latest,
 };
 
 pub const INVENTORY_IS_LATE: &str = "an earlier release began this round without an inventory, so one \
@@ -206,6 +207,14 @@ impl Round {
                 add_to_history(&mut self.components, &state.name, at, state.clone())
             }
             Event::Node(state) => add_to_history(&mut self.nodes, &state.name, at, state.clone()),
+            Event::Versions { moment, running } => {
+                let record = VersionsRecord {
+                    running: running.clone(),
+                    phases: self.phases.len(),
+                    is_after_rollback_request: self.rollback().is_some(),
+                };
+                self.versions.insert(*moment, record);
+            }
             Event::PodMix { workload, mix } => {
                 add_to_history(&mut self.pod_mixes, workload, at, *mix)
             }

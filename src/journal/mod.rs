@@ -37,6 +37,7 @@ mod settle_period;
 pub mod storage;
 mod target_state;
 mod totals;
+mod versions;
 
 pub use self::annotation::*;
 pub use self::check::*;
@@ -65,3 +66,4 @@ pub use self::schedule::*;
 pub use self::settle_period::*;
 pub use self::target_state::*;
 pub use self::totals::*;
+pub use self::versions::*;

@@ -11,7 +11,7 @@ use super::{
     Inventory, Leg, LegNumber, NodeState, OldAndNewPods, OutageCause, Phase, PlannedLeg,
     ProgramRun, Progress, RequestAnnotation, RequestLeg, RollbackCause, RollbackDetails,
     RollbackTrigger, RoundPlan, SettlePeriod, Timestamped, UnobservedPeriod, Verdict,
-    deciding_check,
+    VersionsMoment, VersionsRecord, deciding_check,
 };
 use crate::common::time::between;
 
@@ -79,6 +79,7 @@ pub struct Round {
     pub components: BTreeMap<String, History<ComponentStatus>>,
     pub nodes: BTreeMap<String, History<NodeState>>,
     pub pod_mixes: BTreeMap<String, History<OldAndNewPods>>,
+    pub versions: BTreeMap<VersionsMoment, VersionsRecord>,
     pub waiting: Option<Timestamped<String>>,
     /// By the fault's name, since when something in its `during` has been under way.
     pub open_windows: BTreeMap<String, Timestamp>,

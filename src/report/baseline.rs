@@ -114,9 +114,10 @@ fn median(values: &[f64]) -> Option<f64> {
 }
 
 /// A sweep's points rise with its rounds, and its times with them. So the longer run is cut to the other's rounds.
-fn comparable_histories(baseline: &Run, run: &Run) -> [Vec<RoundSummary>; 2] {
-    let mut histories = [baseline.round_summaries(), run.round_summaries()];
-    if [baseline, run].iter().any(|run| run.rounds.iter().any(|round| round.plan.sweep)) {
+fn comparable_histories(baselines: &[&Run], runs: &[&Run]) -> [Vec<RoundSummary>; 2] {
+    let mut histories = [baselines, runs]
+        .map(|side| Vec::from_iter(side.iter().flat_map(|run| run.round_summaries())));
+    if baselines.iter().chain(runs).any(|run| run.rounds.iter().any(|round| round.plan.sweep)) {
         let [old, new] =
             histories.each_ref().map(|rows| BTreeSet::from_iter(rows.iter().map(|row| row.number)));
         for rows in &mut histories {
@@ -161,6 +162,44 @@ fn compare_measure(measure: &'static str, old: &[f64], new: &[f64]) -> MeasureCo
     MeasureComparison { measure, baseline: sample(old), run: sample(new), score, result }
 }
 
+/// The keys of the drill file that are not the same in every run.
+fn differing_keys(all: &[&Run]) -> Vec<String> {
+    // A refused run has no settings.
+    let all = Vec::from_iter(all.iter().filter(|run| !run.header.settings.is_empty()));
+    let oldest = all.iter().map(|run| run.header.format).min().unwrap_or_default();
+    let settings =
+        Vec::from_iter(all.iter().map(|Run { header, .. }| match (oldest, header.format) {
+            (..3, 3..) => format2::settings_in_old_format(header.settings.clone()),
+            _ => header.settings.clone(),
+        }));
+    let keys = BTreeSet::from_iter(settings.iter().flat_map(|settings| settings.keys()));
+    let differs = |key: &&String| {
+        let values = settings.iter().map(|all| all.get(*key).map(|value| without_digests(value)));
+        BTreeSet::from_iter(values).len() > 1 && !key.starts_with("repeat.")
+    };
+    keys.into_iter().filter(differs).cloned().collect()
+}
+
+fn notes(baselines: &[&Run], runs: &[&Run]) -> Vec<String> {
+    let changed = differing_keys(&[baselines, runs].concat());
+    let mut notes = Vec::from_iter(
+        (!changed.is_empty())
+            .then(|| format!("The drills differ in {}.", join_first(&changed, 6, ", "))),
+    );
+    if baselines.len() + runs.len() > 2 {
+        let [old, new] = [baselines, runs].map(|side| wording::pluralize(side.len(), "run"));
+        notes
+            .push(format!("The rounds of {new} are compared with those of {old} in the baseline."));
+    }
+    for note in [wording::stand_in_note, wording::missing_history_note] {
+        for (lead, side) in [("Baseline: ", baselines), ("", runs)] {
+            let sentences = BTreeSet::from_iter(side.iter().filter_map(|run| note(run)));
+            notes.extend(sentences.into_iter().map(|sentence| format!("{lead}{sentence}")));
+        }
+    }
+    notes
+}
+
 impl BaselineComparison {
     pub fn from_histories(baseline: &[RoundSummary], run: &[RoundSummary]) -> Self {
         let measures = MEASURES.iter().filter_map(|(name, value)| {
@@ -176,32 +215,14 @@ impl BaselineComparison {
         Self { result, failure: None, measures, notes: Vec::new() }
     }
 
-    pub fn new(baseline: &Run, run: &Run) -> Self {
-        let oldest = baseline.header.format.min(run.header.format);
-        let settings = [baseline, run].map(|Run { header, .. }| match (oldest, header.format) {
-            (..3, 3..) => format2::settings_in_old_format(header.settings.clone()),
-            _ => header.settings.clone(),
-        });
-        let keys = BTreeSet::from_iter(settings.iter().flat_map(|settings| settings.keys()));
-        let differs = |key: &&String| {
-            let [old, new] =
-                settings.each_ref().map(|all| all.get(*key).map(|value| without_digests(value)));
-            old != new && !key.starts_with("repeat.")
-        };
-        let changed = Vec::from_iter(keys.into_iter().filter(differs));
-        let notes = [
-            (!changed.is_empty())
-                .then(|| format!("The drills differ in {}.", join_first(&changed, 6, ", "))),
-            wording::stand_in_note(baseline).map(|sentence| format!("Baseline: {sentence}")),
-            wording::stand_in_note(run),
-            wording::missing_history_note(baseline).map(|sentence| format!("Baseline: {sentence}")),
-            wording::missing_history_note(run),
-        ];
-        let notes = notes.into_iter().flatten().collect();
-        let [old, new] = comparable_histories(baseline, run);
+    /// The rounds of the runs on each side are pooled.
+    pub fn new(baselines: &[&Run], runs: &[&Run]) -> Self {
+        let [old, new] = comparable_histories(baselines, runs);
+        let notes = notes(baselines, runs);
         let mut comparison = Self { notes, ..Self::from_histories(&old, &new) };
-        comparison.failure =
-            describe_first_failure(run).filter(|_| !comparison.can_excuse_a_failure(baseline, run));
+        let mut unexcused =
+            runs.iter().filter(|run| !comparison.can_excuse_a_failure(baselines, run));
+        comparison.failure = unexcused.find_map(|run| describe_first_failure(run));
         if comparison.failure.is_some() {
             comparison.result = BaselineResult::Regression;
         }
@@ -209,16 +230,19 @@ impl BaselineComparison {
     }
 
     /// Only a share of failed rounds can be compared. A run that stopped at its failure has none.
-    fn can_excuse_a_failure(&self, baseline: &Run, run: &Run) -> bool {
+    fn can_excuse_a_failure(&self, baselines: &[&Run], run: &Run) -> bool {
         let has_shares = self.measures.iter().any(|measure| {
             measure.measure == FAILED_PERCENT && measure.result != BaselineResult::TooFewRounds
         });
         let failed_between_rounds =
             run.final_check.iter().any(|check| check.result == Verdict::Fail);
+        let totals = Vec::from_iter(baselines.iter().map(|baseline| baseline.totals()));
+        let ended = run.totals().rounds_ended();
         let stopped_early =
             run.rounds.last().is_some_and(|round| describe_failure(round).is_some())
-                && run.totals().rounds_ended() < baseline.totals().rounds_ended();
-        let baseline_failed = baseline.totals().rounds.contains_key(&Verdict::Fail);
+                && totals.iter().any(|baseline| ended < baseline.rounds_ended());
+        let baseline_failed =
+            totals.iter().any(|totals| totals.rounds.contains_key(&Verdict::Fail));
         baseline_failed && has_shares && !failed_between_rounds && !stopped_early
     }
 
@@ -237,7 +261,7 @@ impl BaselineComparison {
             BaselineResult::TooFewRounds => {
                 let names = names.replace(FAILED_PERCENT, "a pass or a fail");
                 format!(
-                    "Too few rounds to tell: each run needs {MIN_ROUNDS} rounds that have {names}"
+                    "Too few rounds to tell: each side needs {MIN_ROUNDS} rounds that have {names}"
                 )
             }
         });

@@ -29,7 +29,7 @@ pub fn status_lines(snapshot: &Snapshot, run: &Run) -> Vec<String> {
     let is_dead = is_lease_renewed(snapshot, &run) == Some(false);
     let dead = "ITS PROCESS IS DEAD or cut off, so nobody will roll back: run the same command again, or `upheaval cleanup`";
     let mut lines = Vec::from_iter(is_dead.then(|| dead.to_owned()));
-    lines.extend(live_status_lines(&run));
+    lines.extend(live_status_lines(&run, run.last_entry));
     let ended = run.totals().rounds;
     lines.extend((!ended.is_empty()).then(|| format!("rounds so far: {}", wording::tally(ended))));
     lines.push(format!("as of its last checkpoint, at {}", format_time(run.last_entry)));

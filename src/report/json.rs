@@ -9,7 +9,7 @@ use serde_with::skip_serializing_none;
 use super::reboots::RebootJson;
 use super::round_view::{ComponentCondition, ComponentView, RoundView};
 use super::wording::seconds;
-use super::{layout, reboots, round_view, wording};
+use super::{layout, reboots, round_view, versions, wording};
 use crate::journal::{
     self, ComponentStatus, FaultOutcome, Progress, RollbackCause, RollbackPointTotals, Run, Verdict,
 };
@@ -60,6 +60,7 @@ struct RoundJson<'a> {
     rollback: Option<RollbackJson>,
     reboots: Vec<RebootJson<'a>>,
     faults: Vec<FaultJson<'a>>,
+    versions: Vec<versions::ComponentVersions<'a>>,
     holds: &'a [journal::HoldPeriod],
     outages: Vec<OutageJson<'a>>,
     checks: Vec<CheckJson<'a>>,
@@ -239,6 +240,7 @@ fn round_entry<'a>(view: RoundView<'a>) -> RoundJson<'a> {
         }),
         reboots: reboots::json_entries(round),
         faults: reboots::listed_faults(round).map(|fault| fault_entry(fault, round)).collect(),
+        versions: versions::of_round(round),
         holds: &round.holds,
         outages: round.outages.iter().map(outage).collect(),
         checks: round.checks.iter().map(check).collect(),

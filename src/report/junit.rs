@@ -3,7 +3,7 @@
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::round_view::{ComponentCondition, ComponentView};
-use super::{round_view, wording};
+use super::{round_view, versions, wording};
 use crate::common::text::{and_more, sanitize};
 use crate::common::time::format_time;
 use crate::journal::{CheckResult, Run, Verdict};
@@ -26,6 +26,16 @@ pub fn junit(run: &Run) -> String {
             format!("{title}, round {}: {}", round.plan.number, wording::describe_hop(round));
         let mut suite = test_suite(run, &name);
         suite.set_time(view.length());
+        let lists = [
+            ("versions", &versions::lines(round, usize::MAX)),
+            ("not checked", &round.not_checked),
+            ("note", &round.notes),
+        ];
+        let lines = lists.iter().flat_map(|(label, lines)| {
+            lines.iter().map(move |line| format!("{label}: {}\n", sanitize(line)))
+        });
+        suite.system_out =
+            Some(String::from_iter(lines)).filter(|text| !text.is_empty()).map(Into::into);
         suite.add_test_cases(round.checks.iter().map(check_case));
         let counted = view.components().filter(|component| component.last.counted);
         suite.add_test_cases(counted.map(component_case));

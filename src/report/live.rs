@@ -1,14 +1,16 @@
 //! The few lines that a terminal shows while a run goes on.
 
+use jiff::Timestamp;
+
 use super::wording;
 use crate::common::text::sanitize;
 use crate::journal::{Phase, Round, Run, latest};
 
 const BAR_WIDTH: u64 = 24;
 
-pub fn live_status_lines(run: &Run) -> Vec<String> {
+pub fn live_status_lines(run: &Run, now: Timestamp) -> Vec<String> {
     let mut lines = match run.current_round() {
-        Some(round) => round_lines(run, round),
+        Some(round) => round_lines(run, round, now),
         None => vec![format!("{}: {}", wording::title(run), describe_idle_state(run))],
     };
     if run.paused {
@@ -26,9 +28,9 @@ fn describe_idle_state(run: &Run) -> String {
     }
 }
 
-fn round_lines(run: &Run, round: &Round) -> Vec<String> {
+fn round_lines(run: &Run, round: &Round, now: Timestamp) -> Vec<String> {
     let phase = round.phase();
-    let elapsed = wording::format_span(round.started, run.last_entry);
+    let elapsed = wording::format_span(round.started, now);
     let title = wording::title(run);
     let number = round.plan.number;
     let hop = wording::describe_hop(round);
@@ -48,7 +50,7 @@ fn round_lines(run: &Run, round: &Round) -> Vec<String> {
     let waiting = round.waiting.iter().filter(|waiting| !waiting.value.is_empty());
     lines.extend(waiting.map(|waiting| format!("waiting for {}", waiting.value)));
     if let Some(fault) = round.fault_in_flight() {
-        let since = wording::format_span(fault.requested, run.last_entry);
+        let since = wording::format_span(fault.requested, now);
         lines.push(format!("{}, {since} ago", wording::describe_ongoing_fault(fault)));
     } else if let Some(hold) = round.current_hold() {
         lines.push(format!("faults on hold: {}", hold.message));

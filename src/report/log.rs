@@ -204,6 +204,9 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
                 !now.ready && before.is_none_or(|before| before.ready) && !now.updating && !is_hit;
             (if is_unexplained { Level::WARN } else { Level::DEBUG }, node_change_line(before, now))
         }
+        Event::Versions { running, .. } => {
+            debug(format!("noted the versions of {}", pluralize(running.len(), "component")))
+        }
         Event::Waiting { on } if on.is_empty() => debug("waiting for nothing"),
         Event::Waiting { on } => debug(format!("waiting for {on}")),
         Event::Refusal { words: Some(words) } => {

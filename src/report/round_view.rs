@@ -17,10 +17,15 @@ pub type Period = (Timestamp, Timestamp);
 pub struct RoundView<'a> {
     pub round: &'a Round,
     pub end: Timestamp,
+    pub is_latest: bool,
 }
 
 pub fn round_views(run: &Run) -> impl DoubleEndedIterator<Item = RoundView<'_>> {
-    run.rounds.iter().map(|round| RoundView { round, end: round.ended.unwrap_or(run.last_entry) })
+    run.rounds.iter().enumerate().map(|(index, round)| RoundView {
+        round,
+        end: round.ended.unwrap_or(run.last_entry),
+        is_latest: index + 1 == run.rounds.len(),
+    })
 }
 
 pub fn round_by_number(run: &Run, number: u64) -> Option<RoundView<'_>> {
@@ -165,6 +170,13 @@ impl<'a> RoundView<'a> {
 
     pub fn length(self) -> Duration {
         between(self.round.started, self.end)
+    }
+
+    /// The probe whose counted outages add up to the most, if any had one.
+    pub fn worst_downtime(self, run: &Run) -> Option<(Duration, &str)> {
+        let all =
+            probes(run).into_iter().map(|probe| (self.round.downtime(probe, self.end), probe));
+        all.max().filter(|(down, _)| !down.is_zero())
     }
 
     pub fn fault_period(self, fault: &FaultRecord) -> Period {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use super::failure::Failure;
 use super::layout::TextLayout;
 use super::round_view::{ComponentCondition, ComponentView, RoundView};
 use super::wording::{format_span, join_or_none, pluralize, tally};
-use super::{reboots, round_view, wording};
+use super::{reboots, round_view, versions, wording};
 use crate::common::text::{and_more, truncate_to};
 use crate::common::time::{between, format_duration, format_time};
 use crate::journal::{ComponentStatus, RollbackPointTotals, Round, Run, RunTotals, Verdict};
@@ -29,6 +30,9 @@ pub fn summary(run: &Run, detail: Detail) -> String {
     text.paragraph(&headline(run));
     let shown = deciding_round(run);
     text.facts("Stuck", truncate_list(shown.map(stuck_component_lines).unwrap_or_default()));
+    let failure = shown.and_then(Failure::of_round);
+    text.facts("Failed", failure.iter().map(Failure::sentence));
+    text.facts("See", failure.and_then(|failure| failure.evidence()).map(str::to_owned));
     text.facts("Not checked", shown.map(not_checked_lines).unwrap_or_default());
     if round_view::has_several_rounds(run) {
         write_all_rounds(&mut text, run, detail);
@@ -117,11 +121,11 @@ pub fn stuck_component_lines(view: RoundView) -> Vec<String> {
     active.into_iter().map(describe).chain(queued).collect()
 }
 
-fn not_checked_lines(view: RoundView) -> Vec<String> {
+pub fn not_checked_lines(view: RoundView) -> Vec<String> {
     truncate_list(view.round.not_checked.iter().map(|what| truncate_to(what, 300)).collect())
 }
 
-fn truncate_list(mut lines: Vec<String>) -> Vec<String> {
+pub fn truncate_list(mut lines: Vec<String>) -> Vec<String> {
     if lines.len() > MAX_LISTED {
         let more = and_more(lines.len(), MAX_LISTED - 1);
         lines.splice(MAX_LISTED - 1.., more);
@@ -206,6 +210,7 @@ fn write_round(text: &mut TextLayout, reason: &str, run: &Run, view: RoundView, 
         wording::with_detail(format!("{}: {}", check.result, check.name), words)
     });
     text.facts("Checks", checks.chain([wording::describe_passed_count(round)]));
+    text.facts("Versions", versions::lines(round, MAX_LISTED));
     text.facts("Notes", truncate_list(round.notes.clone()));
     text.facts("Evidence", round.evidence.first().map(|_| format!("evidence/round-{number}")));
     text.facts("Rollback", (!round.plan.faults_alone).then(|| wording::describe_rollback(round)));

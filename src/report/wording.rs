@@ -83,13 +83,16 @@ pub fn missing_history_note(run: &Run) -> Option<String> {
     ))
 }
 
-pub fn title(run: &Run) -> String {
-    let suffix = match run.header {
+pub fn stand_in_suffix(run: &Run) -> &'static str {
+    match run.header {
         RunHeader { simulated: Some(_), .. } => " (simulated)",
         RunHeader { lab: Some(_), .. } => " (lab)",
         _ => "",
-    };
-    format!("{}{suffix}", run.header.name)
+    }
+}
+
+pub fn title(run: &Run) -> String {
+    format!("{}{}", run.header.name, stand_in_suffix(run))
 }
 
 pub fn describe_hop(round: &Round) -> String {
@@ -112,7 +115,7 @@ pub fn describe_ongoing_fault(fault: &FaultRecord) -> String {
         (fault.name != kind).then(|| fault.name.clone()),
         (!intent.mode.is_empty()).then(|| intent.mode.clone()),
         intent.seconds.map(|_| format!("for {}", format_duration(intent.duration()))),
-        intent.leader.as_ref().map(|leader| format!("{leader} leads")),
+        describe_leader(fault),
     ];
     let details = Vec::from_iter(details.into_iter().flatten()).join(", ");
     let details = if details.is_empty() { details } else { format!(" ({details})") };
@@ -191,13 +194,17 @@ pub fn fault_summary(fault: &FaultRecord) -> String {
     let proof = proven.map(|end| format!("; {}", end.detail));
     let leader_after = end.and_then(|end| end.leader.as_ref());
     let after = leader_after.map(|leader| format!(", and {leader} after")).unwrap_or_default();
-    let leaders =
-        fault.intent.leader.as_ref().map(|before| format!("; {before} led before{after}"));
+    let leaders = describe_leader(fault).map(|before| format!("; {before} before{after}"));
     let held = fault.time_in_effect().map(|held| {
         let planned = format_duration(fault.intent.duration());
         format!("; seen to hold for {} of the planned {planned}", format_duration(held))
     });
     [Some(describe_fault_outcome(fault)), held, proof, leaders].into_iter().flatten().collect()
+}
+
+fn describe_leader(fault: &FaultRecord) -> Option<String> {
+    let role = fault.intent.leader_role.as_deref().unwrap_or("the leader");
+    Some(format!("{role} was {}", fault.intent.leader.as_ref()?))
 }
 
 fn describe_fault_outcome(fault: &FaultRecord) -> String {

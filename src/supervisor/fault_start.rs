@@ -167,7 +167,8 @@ impl FaultStarter<'_> {
         let expires = after(now, fault.schedule.start_timeout);
         let ends_by =
             fault.node_pod().and(intent.seconds).map(|_| after(expires, intent.duration()));
-        let intent = FaultIntent { leader, ends_by, ..intent };
+        let leader_role = fault.action.victim_selector().leader_role();
+        let intent = FaultIntent { leader, leader_role, ends_by, ..intent };
         let schedule = &fault.schedule;
         let order = FaultStartOrder { intent: &intent, image, expires, schedule, snapshot: &fresh };
         Ok(Some(ApprovedFault { effect: fault.action.start_effect(order), intent, read_at }))

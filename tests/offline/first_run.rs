@@ -14,7 +14,7 @@ fn with_no_file_a_simulation_runs_the_example_in_under_sixty_lines() {
     let (code, summary, log) = Place::with("").run("run --simulate");
     assert!(code == 0 && summary.starts_with("PASS: rollback-at-half"), "{summary}{log}");
     assert!(
-        summary.lines().count() <= 16 && (summary.clone() + &log).lines().count() < 60,
+        summary.lines().count() <= 19 && (summary.clone() + &log).lines().count() < 60,
         "{summary}{log}"
     );
     assert!(
@@ -108,7 +108,7 @@ fn one_stuck_operator_is_one_failed_operator_and_its_reason_is_given_once() {
     assert!(
         code == 1
             && summary.contains("Stuck       kube-apiserver")
-            && summary.lines().count() <= 25,
+            && summary.lines().count() <= 31,
         "{summary}"
     );
     let junit = place.text("out/junit.xml");

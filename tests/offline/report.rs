@@ -216,7 +216,8 @@ fn every_output_says_whether_the_run_was_simulated() {
         let run = Story::new(scenario).eventful_round().end_round(Verdict::Pass).end();
         let texts = [
             ("summary", report::summary(&run, report::Detail::Full)),
-            ("live", report::live_status_lines(&run).concat()),
+            ("markdown", report::markdown(&run)),
+            ("live", report::live_status_lines(&run, run.last_entry).concat()),
         ];
         for (name, text) in report::render_files(&run).into_iter().chain(texts) {
             let says = text.contains("\"simulated\": true") || text.contains("(simulated)");
@@ -231,8 +232,9 @@ fn a_hostile_message_stays_plain_text_in_every_file_and_on_the_terminal() {
     let mut run = Run::default();
     for entry in &story.entries {
         run.apply(entry);
-        for line in
-            report::live_status_lines(&run).into_iter().chain([report::log_line(entry, &run).1])
+        for line in report::live_status_lines(&run, run.last_entry)
+            .into_iter()
+            .chain([report::log_line(entry, &run).1])
         {
             assert_inert(&line);
             assert!(!line.is_empty() && !line.contains('\n'), "{entry:?}");
@@ -250,6 +252,43 @@ fn a_hostile_message_stays_plain_text_in_every_file_and_on_the_terminal() {
         }
     }
     assert_eq!(json(&run, "report.json")["reason"], HOSTILE);
+}
+
+#[test]
+fn markdown_keeps_a_clusters_words_from_becoming_markup_or_mentions() {
+    let mut story = Story::new(None);
+    let words = "@ops see #12 | <b>[x](https://a.example) `c`\n# d";
+    let check = CheckResult::new(CheckId::Completed, "completes", Verdict::Fail, words);
+    let run = story.begin(50, false).add(Event::Checked(check)).add(Event::RoundEnded).end();
+    let escaped = r"\@<!-- -->ops see \#<!-- -->12 \| \<b\>\[x\](https:<!-- -->//a.example) \`c\`";
+    for text in [report::markdown(&run), report::markdown_of_runs(&[("east".into(), run.clone())])]
+    {
+        assert!(text.contains(escaped) && !text.contains("\n# d"), "{text}");
+    }
+}
+
+#[test]
+fn every_report_of_a_failure_names_its_check_its_moment_the_nearest_fault_and_the_evidence() {
+    let mut story = Story::new(None);
+    let files = vec!["evidence/round-1/pods.yaml".into(), "evidence/round-1/failure.txt".into()];
+    story.eventful_round().add(Event::EvidenceKept { files });
+    let run = story.end_round(Verdict::Fail).end();
+    let summary = report::summary(&run, report::Detail::Brief);
+    let page = file(&run, "report.html");
+    let header = page.split_once("<header").unwrap().1.split_once("</header>").unwrap().0;
+    for text in [&summary, &report::markdown(&run), header] {
+        let text = Vec::from_iter(text.split_whitespace()).join(" ");
+        let check = run.rounds[0].deciding_check().unwrap().kind.id();
+        for part in [
+            &check,
+            "into round 1, in the rollback",
+            "ur reboot of master-",
+            "had ended",
+            "evidence/round-1/failure.txt",
+        ] {
+            assert!(text.contains(part), "{part} in {text}");
+        }
+    }
 }
 
 #[test]
@@ -273,15 +312,17 @@ fn the_progress_display_shows_the_fault_in_flight_or_else_the_hold() {
     story.begin(50, false).progress(11).add(Event::Waiting { on: "etcd".into() });
     story.add(Event::Hold { reason: Some("paused".into()), message: "the drill is paused".into() });
     assert_eq!(
-        report::live_status_lines(&story.run())[1..],
+        report::live_status_lines(&story.run(), story.run().last_entry)[1..],
         [
             "[#######-----------------] 11 of 33 updated (33.3%), rollback at 50%",
             "waiting for etcd",
             "faults on hold: the drill is paused"
         ]
     );
-    let lines = report::live_status_lines(&story.start_reboot("a").run());
-    assert_eq!(lines.last().unwrap(), "rebooting master-0 (force), 0s ago");
+    let run = story.start_reboot("a").run();
+    let lines =
+        report::live_status_lines(&run, run.last_entry + jiff::SignedDuration::from_secs(7));
+    assert_eq!(lines.last().unwrap(), "rebooting master-0 (force), 7s ago");
 }
 
 #[test]

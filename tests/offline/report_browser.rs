@@ -216,3 +216,29 @@ fn the_trends_show_each_round_and_where_it_rolled_back() {
     assert_eq!(browser.eval("document.querySelectorAll('#trends .wide .fail').length"), 1);
     browser.assert_quiet_and_offline();
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_failure_can_be_read_on_a_phone_and_by_keyboard() {
+    let mut browser =
+        Browser::open(&Story::new(None).eventful_round().end_round(Verdict::Fail).end());
+    let phone = json!({"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": false});
+    browser.call("Emulation.setDeviceMetricsOverride", phone);
+    browser.until("width < 390");
+    let is_cut = "[...document.querySelectorAll('#lanes text, #legend path')].some((it) => it.getBBox().x < 0)";
+    assert_eq!(browser.eval(is_cut), false);
+    assert_eq!(browser.eval("document.documentElement.scrollWidth <= innerWidth"), true);
+
+    browser.click("#failure a");
+    browser.until("document.querySelector('#lanes .check-failed').getBoundingClientRect().bottom < innerHeight");
+    browser.eval("lanes.focus()");
+    let mut tips = Vec::new();
+    for _ in 0..browser.eval("marks.length").as_u64().unwrap() {
+        browser.call("Input.dispatchKeyEvent", json!({"type": "keyDown", "key": "n"}));
+        tips.push(browser.eval("tooltip.hidden || tooltip.innerText").as_str().unwrap().to_owned());
+    }
+    assert!(tips.iter().any(|tip| tip.contains(": fail\n")), "{tips:?}");
+
+    browser.eval("location.hash = 'round=7'");
+    browser.until("noRound.innerText.includes('no timeline of round 7') && !document.querySelector('section:not([hidden])')");
+}

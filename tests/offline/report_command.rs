@@ -37,6 +37,13 @@ fn every_file_of_a_run_is_made_again_byte_for_byte() {
     assert!(upheaval(&["report", name(folder.path())]).status.success());
     assert_eq!(read(), first);
 
+    let report: Value = serde_json::from_str(&first[0]).unwrap();
+    let versions = report["rounds"][0]["versions"].as_array().unwrap();
+    let operators = versions.iter().find(|it| it["name"] == "cluster operators").unwrap();
+    assert!(operators["peak"]["4.20.2"].as_u64() > Some(0), "{operators}");
+    assert_eq!(operators["before"], operators["after"]);
+    assert_eq!(Vec::from_iter(operators["after"].as_object().unwrap().keys()), ["4.20.1"]);
+
     let status = upheaval(&["status", "--from", name(&folder.path().join("snapshot"))]);
     assert!(stdout(&status).starts_with("At 4.20.1"), "{status:?}");
 }
@@ -56,28 +63,71 @@ fn a_journal_with_a_torn_last_line_is_reported_as_unfinished_and_left_as_it_is()
     assert_eq!(fs::read_to_string(path).unwrap(), torn);
 }
 
-#[test]
-fn several_folders_are_compared_side_by_side() {
-    let folder = tempdir().unwrap();
-    let (mut east, mut west) = (Story::new(None), Story::new(None));
-    east.eventful_round().end_round(Verdict::Pass).end();
-    west.begin(9, false).roll_back(3).end_round(Verdict::Fail).end();
-    let folders = [("east", east), ("west", west)].map(|(place, story)| {
-        write(folder.path(), &format!("{place}/journal.jsonl"), journal(&story));
-        folder.path().join(place)
-    });
-    let output = upheaval(&["report", name(&folders[0]), name(&folders[1])]);
-    assert!(output.status.success(), "{output:?}");
-    let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
-    let lines: Vec<_> = stdout(&output).lines().map(squeeze).collect();
-    for row in [
-        "Verdict pass fail",
-        "Rollback requested at 51.5% 9.1%",
-        "kube-api-new-connections 1.4s 0.0s",
-        "etcd 0s 0s",
-    ] {
-        assert!(lines.iter().any(|line| line == row), "{row} in {lines:#?}");
+/// A finished run of one round for each verdict, in folders of these names.
+fn write_runs(parent: &Path, runs: &[(&str, Verdict)]) {
+    for (place, verdict) in runs {
+        let mut story = Story::new(None);
+        story.eventful_round().end_round(*verdict).end();
+        write(parent, &format!("{place}/journal.jsonl"), journal(&story));
     }
+}
+
+#[test]
+fn twenty_clusters_are_a_short_row_each() {
+    let folder = tempdir().unwrap();
+    let names = Vec::from_iter((0..20).map(|number| format!("cluster-{number:02}")));
+    write_runs(folder.path(), &Vec::from_iter(names.iter().map(|name| (&**name, Verdict::Pass))));
+    write_runs(folder.path(), &[("cluster-07", Verdict::Fail)]);
+    let output = upheaval(&["report", name(folder.path())]);
+    assert!(output.status.success(), "{output:?}");
+    let text = stdout(&output).replace(name(folder.path()), "");
+    assert!(text.starts_with("20 runs: 1 fail, 19 pass\n"), "{text}");
+    let rows = Vec::from_iter(text.lines().filter(|line| line.starts_with("/cluster-")));
+    assert_eq!(rows.len(), 20);
+    assert!(rows[7].starts_with("/cluster-07  fail     4.20.1 to 4.20.2"), "{text}");
+    assert!(rows.iter().all(|row| row.len() <= 100), "{text}");
+}
+
+#[test]
+fn the_exit_code_is_that_of_the_worst_run_and_no_cluster_is_overlooked() {
+    let folder = tempdir().unwrap();
+    let gate = || upheaval(&["report", "--exit-code", name(folder.path())]);
+    write_runs(folder.path(), &[("east", Verdict::Pass)]);
+    assert_eq!(gate().status.code(), Some(0));
+    assert!(!folder.path().join("east/report.json").exists());
+
+    let north = folder.path().join("north");
+    fs::create_dir(&north).unwrap();
+    assert_eq!(gate().status.code(), Some(2), "a drill that never began");
+    let drill = "{apiVersion: upheaval/v1, kind: Drill, name: short, upgrade: {to: 4.20.1}}";
+    let drill = write(folder.path(), "drill.yaml", drill);
+    let refused = upheaval(&["run", name(&drill), "--simulate", "--out", name(&north)]);
+    assert_eq!(refused.status.code(), Some(3), "{refused:?}");
+    let output = gate();
+    assert_eq!(output.status.code(), Some(4));
+    assert!(stdout(&output).contains("already"), "{output:?}");
+
+    write_runs(folder.path(), &[("west", Verdict::Fail)]);
+    assert_eq!(gate().status.code(), Some(1));
+}
+
+#[test]
+fn runs_of_one_round_are_pooled_on_each_side_of_a_baseline() {
+    let folder = tempdir().unwrap();
+    let write_side = |side: &str, nights: usize, verdict| {
+        for night in 0..nights {
+            write_runs(folder.path(), &[(&format!("{side}/{night}"), verdict)]);
+        }
+        folder.path().join(side)
+    };
+    let old = write_side("old", 8, Verdict::Pass);
+    let compare =
+        |new: &Path| upheaval(&["report", name(new), "--baseline", name(&old)]).status.code();
+    assert_eq!(compare(&write_side("few", 7, Verdict::Pass)), Some(4));
+    let new = write_side("new", 8, Verdict::Pass);
+    assert_eq!(compare(&new), Some(0));
+    write_side("new", 1, Verdict::Fail);
+    assert_eq!(compare(&new), Some(1));
 }
 
 #[test]

@@ -294,7 +294,7 @@ repeat: {times: 1, stopOnFailure: false}
         let old = storage::replay_file(path.as_ref()).unwrap().unwrap();
         let notes = async |drill: &str| {
             let run = Bench::new(drill).await.start(&Memory::default()).run().await;
-            BaselineComparison::new(&old, &run).text()
+            BaselineComparison::new(&[&old], &[&run]).text()
         };
         assert!(!notes(FAULTS_ALONE).await.contains("The drills differ"));
         let forced = FAULTS_ALONE.replace("reboots: {}", "reboots: {mode: force}");

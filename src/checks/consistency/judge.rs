@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Anomaly, Guarantee, RegisterHistory};
 use crate::checks::listed_result;
-use crate::faults::FaultLabels;
+use crate::faults::describe_nearest_fault;
 use crate::journal::{CheckResult, Round, Verdict};
 
 impl Guarantee {
@@ -22,13 +22,8 @@ impl Anomaly {
             Guarantee::ReadsAreFresh => "a read was stale",
             Guarantee::WatchesAreComplete => "a watch skipped, repeated or reordered a change",
         };
-        let mut faults =
-            round.faults.iter().filter(|fault| fault.requested <= now && !fault.never_acted());
-        let last = faults.rfind(|fault| fault.end.as_ref().is_none_or(|end| end.at >= self.since));
-        let title =
-            last.map(|last| FaultLabels::for_name(&last.name).title(&last.intent.victim_name()));
-        let fault = title.map_or("no fault of ours".to_owned(), |title| format!("our {title}"));
-        let message = format!("{what}: {}; {fault} was in flight", self.proof);
+        let fault = describe_nearest_fault(round, self.since, now);
+        let message = format!("{what}: {}; {fault}", self.proof);
         // A read or a watch often shows a lost write before the next write proves the loss.
         let cause = Some(Guarantee::WritesSurvive).filter(|cause| *cause != self.broken);
         CheckResult {

@@ -1,7 +1,5 @@
 //! Compares each object with its record as it is listed, and keeps only what differs.
 
-use super::record::{order_hash, scaled_claim_prefixes};
-use crate::cluster::objects::CANARY_NAMESPACE;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -10,14 +8,15 @@ use serde_json::Value;
 use super::fields::{ObjectManagers, Owner, data_key};
 use super::format2::format_2_depth;
 use super::lifecycle::DEFINITION;
+use super::rbac::describe_changed_rules;
 use super::record::{
     FieldOwner, FieldRecord, ObjectRecord, RecordScope, StateRecord, autoscaler_target, keyed_hash,
-    object_name,
+    object_name, order_hash, scaled_claim_prefixes,
 };
 use crate::checks::object_label;
 use crate::cluster::discovery::ServedKind;
 use crate::cluster::objects::{
-    RolloutTrigger, is_gitops_tool, is_our_manager, stable_hash, without_digest,
+    CANARY_NAMESPACE, RolloutTrigger, is_gitops_tool, is_our_manager, stable_hash, without_digest,
 };
 use crate::cluster::scan::ObjectVisitor;
 
@@ -188,6 +187,10 @@ impl<'a> StateComparer<'a> {
         if changes.is_empty() && was.order != 0 && was.order != order_hash(&content) {
             let path = "the order of initContainers or env".to_owned();
             changes.push(FieldChange { path, kind: ChangeKind::Changed, is_by_others: false });
+        }
+        let rules = changes.iter_mut().find(|change| change.path == "rules");
+        if let Some((rules, grants)) = rules.zip(was.grants.as_ref()) {
+            rules.path = describe_changed_rules(grants, &content);
         }
         without_filled_maps(changes)
     }

@@ -17,6 +17,7 @@ use crate::journal::{Event, Verdict};
 use crate::targets::helm::DroppedByCharts;
 
 pub const ID: &str = "state-is-restored";
+pub const DETAILS_FILE: &str = "restored.txt";
 
 #[derive(Default)]
 pub struct Differences {

@@ -9,8 +9,10 @@ mod judge;
 mod lifecycle;
 mod observer;
 mod preflight;
+mod rbac;
 mod record;
 mod settings;
 
 pub use self::check::KIND;
+pub use self::judge::{DETAILS_FILE, ID};
 pub use self::settings::RestoredSettings;

@@ -1,5 +1,6 @@
 //! Records a cluster's objects before a round, and compares them at each stop.
 
+use super::DETAILS_FILE;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -190,7 +191,7 @@ impl ObjectReader for StateComparer<'_> {
             let listed = scan.run(vec![&mut *self]).await?;
             differences = find_differences(&self, host, &listed, is_rolled_back).await?;
         }
-        host.write_file("restored.txt", differences.as_text_lines());
+        host.write_file(DETAILS_FILE, differences.as_text_lines());
         let mut events = differences.to_journal_events(is_rolled_back);
         if !self.has_records_key() {
             let key = format!("Secret {OWN_NAMESPACE}/{KEY_SECRET}");

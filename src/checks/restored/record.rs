@@ -13,6 +13,7 @@ use super::lifecycle::{
     CLAIM, DEFINITION, Lifecycle, VOLUME, changes_by_itself, is_of_platform, lifecycle_of,
     owner_uid,
 };
+use super::rbac::grant_hashes;
 use crate::cluster::discovery::{ServedKind, is_built_in_group};
 use crate::cluster::objects::{NamespaceSet, is_deployment_tool, stable_hash};
 use crate::cluster::scan::ScanResult;
@@ -70,6 +71,9 @@ pub struct ObjectRecord {
     /// See `order_hash`.
     pub order: u32,
     pub fields: Box<[FieldRecord]>,
+    /// Of a role: see `grant_hashes`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grants: Option<Box<[u32]>>,
 }
 
 /// The number of its path, and a hash of its value whose last two bits are its `FieldOwner`.
@@ -281,6 +285,7 @@ impl<'a> StateRecorder<'a> {
             depth,
             order: order_hash(&content),
             fields: fields.into(),
+            grants: grant_hashes(&kind.collection.group, &kind.collection.kind, &content),
         })
     }
 

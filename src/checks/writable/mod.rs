@@ -10,3 +10,4 @@ mod sample;
 mod shape;
 
 pub use self::check::KIND;
+pub use self::observer::{DETAILS_FILE, ID};

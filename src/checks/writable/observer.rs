@@ -27,6 +27,7 @@ use crate::common::text::join_first;
 use crate::journal::{Event, Verdict};
 
 pub const ID: &str = "objects-are-writable";
+pub const DETAILS_FILE: &str = "writable.txt";
 const MEMORY: &str = "writable";
 /// For an error that may pass by itself, such as that of a webhook whose pod is starting.
 const PATIENCE_AT_A_STOP: Duration = Duration::from_secs(60);
@@ -266,7 +267,7 @@ impl CandidateReader<'_> {
         let failures = refused.describe_unwritable("can no longer be written");
         let written = answers.iter().filter(|answer| matches!(answer, Answer::Writable)).count();
         let result = if !failures.is_empty() {
-            host.write_file("writable.txt", refused.as_text_lines());
+            host.write_file(DETAILS_FILE, refused.as_text_lines());
             Some((Verdict::Fail, join_first(&failures, 4, "; ")))
         } else {
             (written > 0)

@@ -6,7 +6,7 @@ use super::subject::FailureToShrink;
 use super::tries::TryRunner;
 use super::{RECORD_FILE, Search, ShrinkArgs, ShrinkRecord, Try, progress};
 use crate::cli::command::{CommandError, CommandResult, print};
-use crate::cli::report::read_run;
+use crate::cli::run_folders::read_run;
 use crate::cli::{signals, terminal};
 use crate::common::text::sanitize;
 use crate::common::time::{between, format_duration};

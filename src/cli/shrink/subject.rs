@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use super::{RECORD_FILE, RECORD_FORMAT, ShrinkArgs, ShrinkRecord};
 use crate::cli::command::{CommandError, CommandResult};
 use crate::cli::drill_args::load_schedule;
-use crate::cli::report::read_run;
+use crate::cli::run_folders::read_run;
 use crate::common::input::display_name;
 use crate::common::time::between;
 use crate::config::digest;

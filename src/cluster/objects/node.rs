@@ -49,6 +49,8 @@ pub struct NodeInfo {
     pub boot_id: String,
     #[serde(rename = "machineID")]
     pub machine_id: String,
+    #[serde(rename = "kubeletVersion")]
+    pub kubelet_version: String,
 }
 
 impl Node {

@@ -40,6 +40,8 @@ pub struct SystemPod {
     pub component: Option<Box<str>>,
     pub node: Box<str>,
     pub is_static: bool,
+    /// Of its first container, if it is a static pod.
+    pub static_image: Option<Box<str>>,
     pub of_daemon_set: bool,
     pub ready: bool,
     /// Whether this process has ever seen the pod ready. If not, the pod is still starting.
@@ -99,8 +101,10 @@ impl From<PodJson> for SystemPod {
     fn from(PodJson { metadata, spec, status }: PodJson) -> Self {
         let component = component_name(&metadata, &spec.node_name);
         let ready = status.conditions.is_true("Ready");
+        let first = spec.containers.first().filter(|_| is_static(&metadata));
         Self {
             component: component.filter(|_| status.is_unfinished()).map(Into::into),
+            static_image: first.map(|container| container.image.as_str().into()),
             node: spec.node_name.into(),
             is_static: is_static(&metadata),
             of_daemon_set: metadata.owner_references.iter().any(|owner| owner.kind == "DaemonSet"),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::settle;
+use super::{settle, versions};
 use crate::cluster::objects::{ABORT_KEY, CONTROL_MAP, ConfigMap, PAUSE_KEY};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;
@@ -92,11 +92,11 @@ pub fn round_change_events(
             (progress.updated.into(), progress.total)
         }
     };
-    if let Some(progress) = status.progress
-        && latest(&round.progress).map(coarse) != Some(coarse(&progress))
-    {
-        events.push(Event::Progress(progress));
-    }
+    let step =
+        status.progress.filter(|now| latest(&round.progress).map(coarse) != Some(coarse(now)));
+    events.extend(step.map(Event::Progress));
+    let moment = versions::due_versions_moment(round, step);
+    events.extend(moment.map(|moment| versions::versions_event(moment, snapshot)));
     for (workload, mix) in &status.pod_mixes {
         if latest_by_name(&round.pod_mixes, workload) != Some(mix) {
             events.push(Event::PodMix { workload: workload.clone(), mix: *mix });

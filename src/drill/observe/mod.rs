@@ -2,5 +2,7 @@
 
 mod changes;
 mod settle;
+mod versions;
 
 pub use self::changes::*;
+pub use self::versions::versions_event;

@@ -2,7 +2,8 @@
 
 use super::{Step, StepInputs};
 use crate::checks::built_in::{JUDGES, JudgeInputs};
-use crate::journal::Event;
+use crate::drill::observe::versions_event;
+use crate::journal::{Event, VersionsMoment};
 
 impl StepInputs<'_> {
     pub(super) fn end_checks_if_due(&self) -> Option<Step> {
@@ -26,6 +27,7 @@ impl StepInputs<'_> {
             now,
         };
         let results = JUDGES.iter().flat_map(|judge| judge(end));
-        Step::Record(results.map(Event::Checked).chain([Event::RoundEnded]).collect())
+        let last = [versions_event(VersionsMoment::After, self.snapshot), Event::RoundEnded];
+        Step::Record(results.map(Event::Checked).chain(last).collect())
     }
 }

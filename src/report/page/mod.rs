@@ -7,6 +7,7 @@ use askama::Template;
 use serde_json::json;
 
 use self::tables::Table;
+use super::failure::Failure;
 use super::round_view::RoundView;
 use super::{live_status_lines, round_view, summary, wording};
 use crate::common::text::sanitize;
@@ -29,6 +30,7 @@ struct Page<'a> {
     state: String,
     refreshes: bool,
     reason: String,
+    failure: Option<FailureLinks>,
     details: Vec<String>,
     stand_ins: Option<String>,
     started: String,
@@ -41,6 +43,14 @@ struct Page<'a> {
     rounds: Vec<RoundSection>,
     first_shown: u64,
     notices: Table,
+}
+
+struct FailureLinks {
+    check: String,
+    moment: String,
+    timeline: String,
+    fault: String,
+    evidence: Option<String>,
 }
 
 struct KeyFigure {
@@ -73,7 +83,7 @@ fn render_page(run: &Run, running: bool) -> String {
     let detailed = rounds_shown_in_detail(run, deciding);
     let several = round_view::has_several_rounds(run);
     let (reason, details) = if running {
-        let mut lines = live_status_lines(run).into_iter();
+        let mut lines = live_status_lines(run, run.last_entry).into_iter();
         (lines.next().unwrap_or_default(), lines.collect())
     } else {
         (summary::headline(run), deciding.map(summary::stuck_component_lines).unwrap_or_default())
@@ -101,6 +111,7 @@ fn render_page(run: &Run, running: bool) -> String {
         state: tables::verdict_or_running(run.verdict(), running),
         refreshes: running,
         reason,
+        failure: deciding.and_then(failure_links),
         details,
         stand_ins: wording::stand_in_note(run),
         started: format_time(run.started),
@@ -115,6 +126,17 @@ fn render_page(run: &Run, running: bool) -> String {
     };
     // Rendering into memory cannot fail. The template escapes markup, but not control characters.
     page.render().unwrap_or_default().lines().map(|line| sanitize(line) + "\n").collect()
+}
+
+fn failure_links(view: RoundView) -> Option<FailureLinks> {
+    let failure = Failure::of_round(view)?;
+    Some(FailureLinks {
+        check: failure.check.kind.id(),
+        moment: failure.moment(),
+        timeline: tables::timeline_link(view, (failure.at, failure.at))?,
+        fault: wording::upper_first(&failure.nearest_fault()),
+        evidence: failure.evidence().map(str::to_owned),
+    })
 }
 
 /// Each row is a list, which keeps the page small.
@@ -153,7 +175,10 @@ fn run_key_figures(run: &Run) -> Vec<KeyFigure> {
     let fact = |(label, value)| KeyFigure { label, value, note: None };
     let tallies =
         [("Rounds", summary::round_tally(run)), ("All faults", summary::fault_tally(&totals))];
-    tallies.into_iter().chain(summary::sweep_results(&totals)).map(fact).collect()
+    let points = summary::sweep_results(&totals).into_iter();
+    let points =
+        points.map(|point| KeyFigure { note: Some("rollback points".to_owned()), ..fact(point) });
+    tallies.into_iter().map(fact).chain(points).collect()
 }
 
 fn round_key_figures(run: &Run, view: RoundView) -> Vec<KeyFigure> {
@@ -166,17 +191,15 @@ fn round_key_figures(run: &Run, view: RoundView) -> Vec<KeyFigure> {
     let planned = round.plan.rollback_at.is_some() || round.rollback().is_some();
     let slowest = round.faults.iter().filter_map(FaultRecord::recovery_time).max();
     let slowest = slowest.map(|time| format!("the slowest was back in {}", format_duration(time)));
-    let downtime =
-        round_view::probes(run).into_iter().map(|probe| (round.downtime(probe, view.end), probe));
-    let worst = downtime.max().filter(|(down, _)| !down.is_zero());
-    let most_downtime = worst.map_or_else(|| "none".to_owned(), |(down, _)| format_duration(down));
+    let worst = view.worst_downtime(run);
+    let downtime = worst.map_or_else(|| "none".to_owned(), |(down, _)| format_duration(down));
     let unobserved = Some(round.unobserved_time()).filter(|time| !time.is_zero());
     let unobserved = unobserved.map(|time| format!("{} of it unobserved", format_duration(time)));
     let figures = [
         ("Checks", wording::describe_passed_count(round), None),
         ("Rollback", rollback, planned.then(|| wording::describe_rollback(round))),
         ("Our faults", summary::fault_tally(&RunTotals::of_round(round)), slowest),
-        ("Most downtime", most_downtime, worst.map(|(_, probe)| probe.to_owned())),
+        ("Outages, added up", downtime, worst.map(|(_, probe)| format!("of {probe}"))),
         ("Duration", format_duration(view.length()), unobserved),
     ];
     figures.map(|(label, value, note)| KeyFigure { label, value, note }).into()

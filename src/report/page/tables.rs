@@ -6,7 +6,7 @@ use super::timeline::millis_in_round;
 use crate::common::time::{format_duration, format_time};
 use crate::journal::{FaultOutcome, FaultRecord, Round, Run, RunTotals, Verdict};
 use crate::report::round_view::{Period, RoundView};
-use crate::report::{round_view, summary, wording};
+use crate::report::{round_view, summary, versions, wording};
 
 /// A probe that flaps for hours must not make the page unusable.
 const MAX_ROWS: usize = 300;
@@ -50,7 +50,7 @@ fn clock(at: Timestamp) -> String {
 }
 
 /// A link to this period of the timeline, with a margin on either side.
-fn timeline_link(view: RoundView, (from, to): Period) -> Option<String> {
+pub fn timeline_link(view: RoundView, (from, to): Period) -> Option<String> {
     let from = millis_in_round(view, from);
     let to = millis_in_round(view, to);
     let margin = to.saturating_sub(from).max(30_000);
@@ -62,6 +62,23 @@ fn timeline_link(view: RoundView, (from, to): Period) -> Option<String> {
 pub fn round_tables(view: RoundView) -> Vec<Table> {
     let Round { notes, evidence, not_checked, .. } = view.round;
     let mut tables = vec![checks_table(view)];
+    let running = versions::of_round(view.round);
+    if !running.is_empty() {
+        let rows = running.iter().map(|component| {
+            let name = component.name.to_owned();
+            let [before, peak, after] = component.cells();
+            if component.changed {
+                Row::new(None, vec![name, before, peak, after])
+            } else {
+                Row::new(None, vec![name, before, "the same".to_owned(), "the same".to_owned()])
+            }
+        });
+        tables.push(Table::new(
+            "Versions",
+            &["Of", "Before", "At the peak", "After"],
+            rows.collect(),
+        ));
+    }
     if !not_checked.is_empty() {
         let rows = not_checked.iter().map(|what| Row::new(None, vec![what.clone()]));
         tables.push(Table::new(

@@ -25,15 +25,18 @@ const KINDS = {
   unobserved: ["unobserved", "bar", 1],
 };
 const SECONDS_A_TICK = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400];
-const CHARACTER_WIDTH = 5.8;
+const CHARACTER_WIDTH = 6.4;
+const WIDEST_CHARACTER = 7;
 const NARROWEST_VIEW = 1000;
 const REFRESH_EVERY = 10000;
 
-const [timeline, axis, lanes, legend, tooltip] =
-  ["timeline", "axis", "lanes", "legend", "tooltip"].map((id) => document.getElementById(id));
+const [timeline, axis, lanes, legend, tooltip, noRound] =
+  ["timeline", "axis", "lanes", "legend", "tooltip", "no-round"].map((id) => document.getElementById(id));
 const sections = [...document.querySelectorAll("section")];
 const tips = new WeakMap();
 let section, round, view, left, width, pointer, selection, dragStart;
+// The marks that are drawn, by time; the one that the keyboard has chosen; and the ring around it.
+let marks, chosen, ring;
 
 function add(parent, tag, attributes, text) {
   const element = document.createElementNS(lanes.namespaceURI, tag);
@@ -64,6 +67,7 @@ function duration(millis) {
 function explain(element, subject, [, from, to, title, detail]) {
   const when = to > from ? `${clock(from, 10)} to ${clock(to, 10)} (${duration(to - from)})` : clock(from, 10);
   tips.set(element, [subject + round.texts[title], when, round.texts[detail]]);
+  marks.push([from, element]);
 }
 
 function shape(parent, kind, x, end, top, laneHeight) {
@@ -81,8 +85,17 @@ function shape(parent, kind, x, end, top, laneHeight) {
   return add(parent, "rect", { class: kind, x, y, width, height });
 }
 
-function label(text, middle, kind = "") {
-  add(lanes, "text", { class: kind, x: left - 8, y: middle + 4, "text-anchor": "end" }, shorten(text, left - 8));
+// A name that is too long loses its start, since names differ most at their ends.
+function label(text, middle, kind = "", sign = "") {
+  const element = add(lanes, "text", { class: kind, x: left - 8, y: middle + 4, "text-anchor": "end" }, sign + text);
+  // Measuring is slow, and a round may have thousands of lanes.
+  if ((sign + text).length * WIDEST_CHARACTER < left - 8) return;
+  for (let kept = text.length; kept > 1; ) {
+    const share = (left - 8) / element.getComputedTextLength();
+    if (share >= 1) break;
+    kept = Math.max(Math.min(kept - 1, Math.floor(kept * share)), 1);
+    element.textContent = `${sign}…${text.slice(-kept)}`;
+  }
 }
 
 function drawAxis(height) {
@@ -136,7 +149,7 @@ function drawGroup(top, [name, members]) {
   members.forEach((lane, index) => {
     const y = top + 19 + index * height;
     if (index % 2 === 0) add(lanes, "rect", { class: "band", x: left, y, width, height });
-    label(lane.flagged ? `✕ ${lane.name}` : lane.name, y + height / 2, lane.flagged ? "flagged" : "");
+    label(lane.name, y + height / 2, ...(lane.flagged ? ["flagged", "✕ "] : []));
     for (const mark of lane.bars.filter(([, from, to]) => inView(from, to))) {
       explain(shape(lanes, mark[0], xOf(mark[1]), xOf(mark[2]), y, height), `${lane.name}: `, mark);
     }
@@ -160,16 +173,20 @@ function drawMoments(height) {
 
 function draw() {
   const names = round.groups.flatMap(([, members]) => members.map((lane) => lane.name.length + 4));
-  left = clamp(Math.max(...names, 22) * CHARACTER_WIDTH, 0, lanes.clientWidth * 0.3);
+  left = clamp(Math.max(...names, 22) * WIDEST_CHARACTER, 0, Math.max(lanes.clientWidth * 0.3, 140));
   width = lanes.clientWidth - left - 16;
   axis.replaceChildren();
   lanes.replaceChildren();
+  marks = [];
+  chosen = undefined;
   const height = round.groups.reduce(drawGroup, drawProgress(drawPhases(0)));
   lanes.style.height = `${height + 2}px`;
   drawAxis(height);
   drawMoments(height);
   pointer = add(lanes, "line", { class: "pointer", y1: 0, y2: height, x1: -9, x2: -9 });
   selection = add(lanes, "rect", { class: "selection", y: 0, height, width: 0 });
+  ring = add(lanes, "rect", { class: "chosen", rx: 3 });
+  marks.sort(([a], [b]) => a - b);
   tooltip.hidden = true;
 }
 
@@ -179,7 +196,7 @@ function drawLegend() {
   legend.replaceChildren();
   for (const kind of Object.keys(KINDS).filter((kind) => present.has(kind))) {
     const entry = legend.appendChild(document.createElement("span"));
-    const isPoint = kind.endsWith("-boot"), isThin = kind === "outage";
+    const isPoint = ["diamond", "triangle"].includes(KINDS[kind][1]), isThin = kind === "outage";
     shape(add(entry, "svg", { width: 18, height: 14 }), kind, isPoint || isThin ? 9 : 1, isThin ? 9 : 17, 0, 14);
     entry.append(KINDS[kind][0]);
   }
@@ -212,8 +229,12 @@ function pan(share) {
 function showAddressed() {
   const address = new URLSearchParams(location.hash.slice(1));
   const numbered = (number) => sections.find((it) => it.dataset.round === number);
-  section = numbered(address.get("round")) ?? numbered(document.body.dataset.round);
+  const number = parseInt(address.get("round") ?? document.body.dataset.round, 10);
+  section = numbered(String(number));
   for (const other of sections) other.hidden = other !== section;
+  noRound.hidden = Boolean(section);
+  noRound.textContent = `This page has no timeline of round ${number}. "upheaval report DIR --round ${number}" prints what is kept of it.`;
+  if (!section) return;
   const data = section.querySelector("script");
   round = JSON.parse(data.textContent);
   data.after(timeline);
@@ -221,6 +242,17 @@ function showAddressed() {
   drawLegend();
   const time = (name, otherwise) => parseInt(address.get(name), 10) || otherwise;
   setView(time("from", 0), time("to", round.length));
+}
+
+function chooseMark(step) {
+  if (!marks.length) return;
+  chosen = ((chosen ?? (step > 0 ? -1 : 0)) + step + marks.length) % marks.length;
+  const [, target] = marks[chosen], { x, y, width, height } = target.getBBox();
+  const around = { x: x - 2, y: y - 2, width: width + 4, height: height + 4 };
+  for (const [name, value] of Object.entries(around)) ring.setAttribute(name, value);
+  target.scrollIntoView({ block: "nearest" });
+  const box = target.getBoundingClientRect();
+  showTip({ target, clientX: box.left, clientY: Math.max(box.top, 0) + Math.min(box.height, 20) });
 }
 
 function showTip(event) {
@@ -239,6 +271,7 @@ function listen() {
   const keys = {
     "+": () => zoom(0.5), "=": () => zoom(0.5), "-": () => zoom(2), 0: () => moveTo(0, round.length),
     ArrowLeft: () => pan(-0.3), ArrowRight: () => pan(0.3),
+    n: () => chooseMark(1), p: () => chooseMark(-1), Escape: () => (tooltip.hidden = true),
   };
   for (const button of timeline.querySelectorAll("button")) button.onclick = keys[button.dataset.key];
   timeline.onkeydown = (event) => {
@@ -268,10 +301,14 @@ function listen() {
     event.preventDefault();
     zoom(event.deltaY > 0 ? 1.25 : 0.8, timeAt(xOfEvent(event)));
   }, { passive: false });
-  new ResizeObserver(() => lanes.clientWidth !== Math.round(left + width + 16) && draw()).observe(axis);
+  new ResizeObserver(() => section && lanes.clientWidth !== Math.round(left + width + 16) && draw()).observe(axis);
   onhashchange = () => {
     showAddressed();
-    if (location.hash.includes("from=")) timeline.scrollIntoView();
+    (location.hash.includes("from=") && section ? timeline : section ?? noRound).scrollIntoView();
+  };
+  // A link to the address that the page has already changes no hash.
+  onclick = ({ target }) => {
+    if (target.closest("a")?.getAttribute("href") === location.hash) onhashchange();
   };
 }
 

@@ -11,6 +11,7 @@ use crate::common::time::between;
 use crate::journal::{
     CheckId, CheckResult, ComponentStatus, Direction, FaultOutcome, Phase, Run, Verdict,
 };
+use crate::report::failure::Failure;
 use crate::report::round_view::{ComponentCondition, ComponentView, Period, RoundView, TimeSpan};
 use crate::report::{layout, round_view, wording};
 
@@ -54,6 +55,9 @@ pub fn json(run: &Run, view: RoundView) -> (String, usize) {
     let progress = view.round.progress.iter();
     let progress =
         progress.map(|step| (millis_in_round(view, step.at), step.value.updated, step.value.total));
+    // A check that did not pass is what the reader came for, so it is drawn first.
+    let (passed, others) =
+        view.round.checks.iter().partition(|check| check.result == Verdict::Pass);
     let timeline = Timeline {
         start: view.round.started.as_millisecond(),
         length: millis_in_round(view, view.end),
@@ -61,10 +65,11 @@ pub fn json(run: &Run, view: RoundView) -> (String, usize) {
         progress: progress.collect(),
         moments: builder.cross_lane_bars(),
         groups: vec![
+            ("not passed".to_owned(), builder.check_lanes(others)),
             ("nodes".to_owned(), builder.node_lanes()),
             ("probes".to_owned(), builder.probe_lanes(run)),
             (format!("{}s", &view.round.plan.component_kind), builder.component_lanes()),
-            ("checks".to_owned(), builder.check_lanes()),
+            ("checks".to_owned(), builder.check_lanes(passed)),
         ],
         texts: builder.texts,
     };
@@ -105,7 +110,7 @@ impl TimelineBuilder<'_> {
     }
 
     fn phase_bars(&mut self) -> Vec<TimelineBar> {
-        let RoundView { round, end } = self.view;
+        let RoundView { round, end, .. } = self.view;
         let ends = round.phases.iter().skip(1).map(|next| next.at).chain([end]);
         let lasting = round.phases.iter().zip(ends).filter(|(phase, end)| phase.at < *end);
         let from = round.plan.from.label();
@@ -140,15 +145,16 @@ impl TimelineBuilder<'_> {
         }
         let halting =
             round.checks.iter().rfind(|check| check.result == Verdict::Fail && check.kind.halts());
-        if let Some((at, check)) = round.halted.zip(halting) {
+        let failure = || Failure::of_round(self.view).map(|failure| (failure.at, failure.check));
+        if let Some((at, check)) = round.halted.zip(halting).or_else(failure) {
             bars.push(self.bar("halt", (at, at), "check failed", &check.message));
         }
         bars
     }
 
     /// A listed check is drawn from when it first looked. Each result is a mark at its time.
-    fn check_lanes(&mut self) -> Vec<TimelineLane> {
-        let RoundView { round, end } = self.view;
+    fn check_lanes(&mut self, checks: Vec<&CheckResult>) -> Vec<TimelineLane> {
+        let RoundView { round, end, .. } = self.view;
         let lane = |check: &CheckResult| {
             let id = check.kind.id();
             let mut bars = Vec::new();
@@ -164,7 +170,7 @@ impl TimelineBuilder<'_> {
             bars.push(self.bar(kind, (at, at), &check.result.to_string(), &check.message));
             TimelineLane { name: sanitize(&id), flagged: check.result == Verdict::Fail, bars }
         };
-        round.checks.iter().map(lane).collect()
+        checks.into_iter().map(lane).collect()
     }
 
     fn node_lanes(&mut self) -> Vec<TimelineLane> {

@@ -31,7 +31,14 @@ impl FailureCapture {
     pub fn take(round: &Round, snapshot: &Snapshot, status: &TargetStatus, failure: &str) -> Self {
         let mut capture =
             Self { round: round.plan.number, failure: failure.to_owned(), ..Self::default() };
-        let pending = status.pending_components();
+        let mut pending = status.pending_components();
+        // One that is healthy and waits its turn tells nothing of the failure.
+        pending.retain(|component| {
+            component.updating
+                || component.degraded == Some(true)
+                || component.available == Some(false)
+                || failure.contains(&component.name)
+        });
         let mut pods = Vec::<&Pod>::new();
         let mut seen = BTreeSet::new();
         let mut objects = Vec::new();

@@ -227,7 +227,9 @@ impl Evidence<'_> {
         });
         for left in &self.truth.leftovers {
             if left.name.starts_with("upheaval-look-") && self.reigns.is_empty() {
-                found.allow("a pod that only looks was left by the last try at a drill that never began");
+                found.allow(
+                    "a pod that only looks was left by the last try at a drill that never began",
+                );
                 continue;
             }
             let record = self.case.run_id
