@@ -1,18 +1,15 @@
+# The spec of every Job in clusters.yaml.
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: fleet
+  name: each-cluster
 spec:
-  completionMode: Indexed
-  # The number of kubeconfigs, and how many clusters are drilled at once.
-  completions: 3
-  parallelism: 3
   # Exit 3 is retried, because a pod that should resume may start while the API is away.
-  backoffLimitPerIndex: 6
+  backoffLimit: 6
   podFailurePolicy:
     rules:
       # A verdict, or a bad drill file, is final.
-      - action: FailIndex
+      - action: FailJob
         onExitCodes: {containerName: upheaval, operator: In, values: [1, 2, 4]}
       # Evicted, killed or rebooted: the next pod resumes, however often this happens.
       - action: Ignore
@@ -34,20 +31,17 @@ spec:
             - run
             - /drill/drill.yaml
             - --yes
-            - --kubeconfig=/kubeconfigs/$(INDEX)
+            - --kubeconfig=/kubeconfigs/$(CLUSTER)
             - --run-id=$(RUN_ID)
-            - --out=/out/$(RUN_ID)/$(INDEX)
+            - --out=/out/$(RUN_ID)/$(CLUSTER)
             - --log-format=json
           env:
-            # The same for every pod of this Job, and new for the next Job.
-            - name: RUN_ID
+            # A finished run is never started again. Change this to begin another.
+            - {name: RUN_ID, value: fleet-1}
+            - name: CLUSTER
               valueFrom:
                 fieldRef:
-                  fieldPath: metadata.labels['batch.kubernetes.io/controller-uid']
-            - name: INDEX
-              valueFrom:
-                fieldRef:
-                  fieldPath: metadata.annotations['batch.kubernetes.io/job-completion-index']
+                  fieldPath: metadata.labels['batch.kubernetes.io/job-name']
           resources:
             requests: {cpu: 50m, memory: 128Mi}
             limits: {memory: 1Gi}
@@ -59,6 +53,7 @@ spec:
             - {name: drill, mountPath: /drill, readOnly: true}
             - {name: kubeconfigs, mountPath: /kubeconfigs, readOnly: true}
             - {name: out, mountPath: /out}
+            - {name: tmp, mountPath: /tmp}
       volumes:
         - name: drill
           configMap: {name: drill}
@@ -66,3 +61,5 @@ spec:
           secret: {secretName: kubeconfigs}
         - name: out
           persistentVolumeClaim: {claimName: results}
+        - name: tmp
+          emptyDir: {}

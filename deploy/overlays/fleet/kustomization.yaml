@@ -4,8 +4,10 @@ kind: Kustomization
 namespace: upheaval-fleet
 resources:
   - storage.yaml
-  - job.yaml
+  - clusters.yaml
+patches:
+  - {path: job.yaml, target: {kind: Job}}
 configMapGenerator:
   - {name: drill, files: [drill.yaml]}
 images:
-  - {name: upheaval, newName: registry.example/upheaval, newTag: 0.1.0}
+  - {name: upheaval, newName: registry.example/upheaval, newTag: 0.2.0}

@@ -12,10 +12,14 @@ spec:
     seccompProfile: {type: RuntimeDefault}
   containers:
     - name: upheaval
-      image: registry.example/upheaval:0.1.0
-      args: [report, /out/$(RUN_ID)/0, /out/$(RUN_ID)/1, /out/$(RUN_ID)/2]
+      image: registry.example/upheaval:0.2.0
+      args:
+        - report
+        - --exit-code
+        - /out/$(RUN_ID)/east
+        - /out/$(RUN_ID)/west
       env:
-        - {name: RUN_ID, value: the UID of the fleet Job}
+        - {name: RUN_ID, value: fleet-1}
       resources:
         requests: {cpu: 50m, memory: 128Mi}
         limits: {memory: 1Gi}

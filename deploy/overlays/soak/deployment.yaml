@@ -64,8 +64,11 @@ spec:
           volumeMounts:
             - {name: drill, mountPath: /drill, readOnly: true}
             - {name: out, mountPath: /out}
+            - {name: tmp, mountPath: /tmp}
       volumes:
         - name: drill
           configMap: {name: drill}
         - name: out
           persistentVolumeClaim: {claimName: results}
+        - name: tmp
+          emptyDir: {}

@@ -11,4 +11,4 @@ components:
 configMapGenerator:
   - {name: drill, namespace: upheaval, files: [drill.yaml]}
 images:
-  - {name: upheaval, newName: registry.example/upheaval, newTag: 0.1.0}
+  - {name: upheaval, newName: registry.example/upheaval, newTag: 0.2.0}
