@@ -109,9 +109,9 @@ impl Evidence<'_> {
         moments.find(|(_, moment)| leg.is_reached(moment)).map(|(span, _)| span.start)
     }
 
-    /// When the cluster converged after a fault that began at this time. A later fault proves nothing.
-    pub fn converged_after(&self, round: &[Leg], began: f64) -> Option<f64> {
-        let retry = round.get(2).filter(|retry| self.case.retries() && retry.sent <= began);
+    /// When the cluster converged after a fault that held until this time. A later fault proves nothing.
+    pub fn converged_after(&self, round: &[Leg], held_until: f64) -> Option<f64> {
+        let retry = round.get(2).filter(|retry| self.case.retries() && retry.sent <= held_until);
         let last = retry.or(round.get(1)).unwrap_or(&round[0]);
         self.reached(last).filter(|_| !last.turns_back)
     }

@@ -261,7 +261,7 @@ impl Evidence<'_> {
                 continue;
             };
             let converged = |fault: &Value| {
-                self.converged_after(legs, reported(&fault["from"])).unwrap_or(f64::INFINITY)
+                self.converged_after(legs, reported(&fault["to"])).unwrap_or(f64::INFINITY)
             };
             for keys in items(&self.case.drill["faults"]) {
                 let own = || {

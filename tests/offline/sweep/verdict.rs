@@ -232,7 +232,7 @@ impl Evidence<'_> {
             let unproven = within().filter(|it| is_ours(it.cause)).all(|it| self.was_contested(it));
             grounds.add(INCONCLUSIVE, "no reboot was proven", none, unproven);
             let converged =
-                |it: &Reboot| self.converged_after(round, seconds(it.began)).unwrap_or(ended);
+                |it: &Reboot| self.converged_after(round, downtime(it).end).unwrap_or(ended);
             let ours = || within().filter(|it| is_ours(it.cause) && !self.was_contested(it));
             let shows =
                 |down| self.seen_by(down + NODE_GRACE * self.case.setup.pace + self.staleness());
