@@ -258,6 +258,7 @@ impl Evidence<'_> {
         let may_stay = self.ends_in_retry() && self.case.drill["upgrade"]["onFailure"] == "leave";
         if !self.case.drill["rollback"]["at"].is_null()
             && !may_stay
+            && struck.is_finite()
             && self.log.reports.iter().any(noticed)
         {
             let images = &self.truth.state.images;
