@@ -162,7 +162,9 @@ fn cleanup_spares_a_live_drill_and_lists_what_it_removes_of_a_dead_one() {
     let mut drill = cluster.start(RUN);
     drill.until("the node reboots", |_| !cluster.actors().reboots().is_empty());
     assert_says(&cluster.exits(3, "cleanup"), &["a drill is alive"]);
-    assert!(!each(&cluster.writes(), "/verb").contains(&"delete"));
+    let writes = cluster.writes();
+    let mut deletes = writes.iter().filter(|call| call["verb"] == "delete");
+    assert!(deletes.all(|call| text(&call["requestURI"]).contains("/pods/upheaval-look-")));
 
     cluster.write("other.yaml", PLAIN_UPGRADE.replace("test", "other"));
     assert_says(&cluster.exits(3, "run other.yaml --yes"), &["drill test", "has not finished"]);

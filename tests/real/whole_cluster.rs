@@ -99,7 +99,12 @@ fn a_drain_evicts_our_fault_pod_and_the_report_says_that_the_fault_ended_early()
     let fault = "{kind: freeze, process: kube-scheduler, target: {selector: spare}, duration: 10m, delay: 0s, max: 1}";
     cluster.drill(&[&format!("name: test\nduration: 10s\nsettle: 1s\nfaults: [{fault}]\n")]);
     let (pods, mut drill) = (format!("{HOME}/pods"), cluster.start(RUN));
-    drill.until("its pod exists", |_| !cluster.list(&pods).is_empty());
+    // The spare node has no kubelet to run the pod that looks.
+    drill.until("a pod is to look", |_| !cluster.list(&pods).is_empty());
+    let look = format!("{pods}/{}/status", text(&cluster.list(&pods)[0]["metadata"]["name"]));
+    cluster.merge(&look, json!({"status": {"phase": "Succeeded"}}));
+    let is_fault = |pod: &Value| pod["metadata"]["labels"]["upheaval.dev/look"].is_null();
+    drill.until("its pod exists", |_| matches!(&cluster.list(&pods)[..], [pod] if is_fault(pod)));
     let mut twin = cluster.list(&pods).remove(0);
     let pod = format!("{pods}/{}", text(&twin["metadata"]["name"]));
     let acted = jiff::Timestamp::now().as_second();

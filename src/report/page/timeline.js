@@ -166,7 +166,7 @@ function drawMoments(height) {
     }
     explain(add(lanes, "path", { class: kind, d: `M${x},20V${height}` }), "", mark);
     const before = x > left + 130;
-    const place = { x: x + (before ? -6 : 6), y: 44, "text-anchor": before ? "end" : "start" };
+    const place = { x: x + (before ? -6 : 6), y: kind === "halt" ? 62 : 44, "text-anchor": before ? "end" : "start" };
     add(lanes, "text", { class: kind === "halt" ? "callout flagged" : "callout", ...place }, round.texts[title]);
   }
 }

@@ -39,6 +39,14 @@ fn the_first_command_upgrades_real_masters_resets_one_and_rolls_back_half_way() 
             &["3 real masters with Kubernetes 1.33.4", "Stand-ins take the place"],
         );
     }
+    assert_says(
+        &drill.file("junit.xml"),
+        &[
+            "kube-apiserver: before v1.33.4; at the peak v1.34.3; after v1.33.4",
+            "not upgraded: etcd",
+        ],
+    );
+    assert_says(&drill.file("restored.txt"), &["rules, which now allow", "resource.k8s.io"]);
     assert!(!drill.out.join("evidence").exists());
     assert_says(
         &desk.start("run --lab --out out").exits(3),
