@@ -14,7 +14,7 @@ use crate::config::ControlPlaneProcess;
 
 /// How long a clean shutdown leaves the pods' programs, at least.
 const SHUTDOWN_TIME: Duration = Duration::from_secs(1);
-const TIME_OFF: Duration = Duration::from_secs(3);
+const BOOT_TIME: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Power {
@@ -122,14 +122,21 @@ impl Node {
         let _ = self.state.subscribe().wait_for(holds).await;
     }
 
-    pub async fn reboot(&self, is_graceful: bool) {
+    /// Returns once its processes have ended.
+    pub async fn power_off(&self, is_graceful: bool) {
+        let has_no_process =
+            |state: &NodeState| state.processes.values().all(|process| process.pid.is_none());
         if is_graceful {
             self.update(|state| state.power = Power::ShuttingDown);
             sleep(SHUTDOWN_TIME).await;
-            self.until(|state| state.processes.values().all(|process| process.pid.is_none())).await;
+            self.until(has_no_process).await;
         }
         self.update(|state| state.power = Power::Off);
-        sleep(TIME_OFF).await;
+        self.until(has_no_process).await;
+    }
+
+    pub async fn boot(&self) {
+        sleep(BOOT_TIME).await;
         self.update(|state| {
             state.boot_id = new_boot_id();
             state.power = Power::On;

@@ -72,8 +72,9 @@ pub async fn install(project: Project, version: &Version, folder: &Path) -> LabR
     };
     let outcome = tokio::task::spawn_blocking(download).await.map_err(cannot("download"))?;
     let fix = "check the version and the network, install micromamba, or name a folder with your own build";
-    outcome
-        .map_err(|why| format!("{project} {version} cannot be had: {}; {fix}", Redacted::new(why)))
+    outcome.map_err(|why| {
+        format!("{project} {version} is not available: {}; {fix}", Redacted::new(why))
+    })
 }
 
 impl ReleaseFile {

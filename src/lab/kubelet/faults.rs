@@ -1,5 +1,6 @@
 //! Does to the lab's own processes what a fault's script would do to a node, and reports as it would.
 
+use futures::future::join_all;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
@@ -11,10 +12,12 @@ use super::container::{Container, Exit};
 use crate::cluster::objects::OWNER_LABEL;
 use crate::config::ControlPlaneProcess;
 use crate::lab::api::{items, text};
+use crate::lab::cluster::Cluster;
 use crate::lab::node::{Node, NodeState};
 use crate::lab::process::{KILLED, is_stopped, signal};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
+const LONGEST_ELECTION: Duration = Duration::from_secs(20);
 const REFUSED: i32 = 3;
 
 /// The name of the pod's container, and its variables. The script is never read.
@@ -53,6 +56,24 @@ impl Sighting {
         let times = self.times.map_or("-".to_owned(), |[first, last]| format!("{first}..{last}"));
         Exit::new(0, format!("{state} {times} {} {}{ending}", second(), self.text))
     }
+}
+
+/// A real machine takes longer to boot than etcd takes to elect a leader. One that came back sooner
+/// would be down only while no write goes through, so no drill could see it down or upgrade under it.
+async fn until_other_masters_serve(cluster: &Cluster, node: &Node) {
+    let others = cluster.masters().iter().filter(|master| master.name != node.name);
+    let serving = others.filter(|master| node.is_master() && !master.state().is_faulted());
+    let until_reads = async |master| {
+        let Ok(api) = cluster.connect_to(master, ControlPlaneProcess::KubeApiserver) else {
+            return;
+        };
+        // This read needs etcd's quorum.
+        while !api.answers("/api/v1/namespaces/default", LOOK_EVERY * 5).await {
+            sleep(LOOK_EVERY).await;
+        }
+    };
+    // With quorum lost, they serve only once this node is back.
+    let _ = timeout(LONGEST_ELECTION, join_all(serving.map(until_reads))).await;
 }
 
 /// Counts as a fault of its node for as long as it lives.
@@ -114,7 +135,9 @@ impl FaultOrder {
         let _underway = Underway::begin(container.node);
         match self.kind.as_str() {
             "reboot" => {
-                container.node.reboot(self.mode == "graceful").await;
+                container.node.power_off(self.mode == "graceful").await;
+                until_other_masters_serve(container.cluster, container.node).await;
+                container.node.boot().await;
                 Ok(Exit::new(KILLED, "the node has rebooted"))
             }
             "freeze" => self.freeze(container).await,

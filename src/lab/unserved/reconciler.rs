@@ -105,7 +105,7 @@ impl Unserved {
             self.try_reconcile(cluster, path).await.map_err(|error| error.retry_conflict())
         };
         retry_for(CONFLICT_PATIENCE, attempt).await.unwrap_or_else(|error| {
-            tracing::warn!("cannot look after {path}: {error}");
+            tracing::warn!("cannot update {path}: {error}");
             if error.is_transient() {
                 self.changed.lock().insert(path.to_owned());
             }
