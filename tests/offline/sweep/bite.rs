@@ -18,9 +18,10 @@ use upheaval::sim::setup::{Flavour, Scenario, Setup, WorkloadSeed};
 use upheaval::supervisor::outside_world::{Endpoint, OutsideWorld};
 use upheaval::supervisor::program::{Invocation, ProgramHost, UnstartedProgram};
 
-use super::case::{Blow, Case, Cue, Loss};
+use super::case::{Case, Loss};
 use super::conductor::Tampering;
 use super::evidence::items;
+use super::incidents::{Blow, Cue};
 use super::{judge, play};
 use crate::shorthand::admin;
 

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 use sim_controls::{Mishap, Sim};
 
-use super::case::{Case, Dice, Loss};
+use super::case::{Case, Loss};
+use super::dice::Dice;
 use super::evidence::{Evidence, Findings, items, reported};
 use crate::api_checks::call;
 

@@ -13,8 +13,9 @@ use upheaval::journal::storage;
 use upheaval::report;
 use upheaval::supervisor::{RunContext, RunOutcome};
 
-use super::case::{Blow, Case, Cue, Folder};
+use super::case::Case;
 use super::evidence::{Life, Log, seconds};
+use super::incidents::{Blow, Cue, Folder};
 use crate::harness::{Bench, Memory, Process};
 use crate::shorthand::admin;
 

@@ -5,8 +5,9 @@ use sim_controls::{NodeFault, RebootRequest};
 use upheaval::sim::hooks::Impaired;
 use upheaval::sim::setup::Flavour;
 
-use super::case::{Case, Dice};
+use super::case::Case;
 use super::course::Leg;
+use super::dice::Dice;
 use super::evidence::{
     Evidence, Findings, Span, downtime, is_ours, items, overlap, reported, seconds, span_of, until,
 };

@@ -4,8 +4,10 @@ use serde_json::json;
 use sim_controls::{Direction, PROGRAM, Request};
 use upheaval::sim::setup::{Upgrader, UpgraderKind, WorkloadSeed};
 
-use super::case::{Blow, Case, Dice};
+use super::case::Case;
+use super::dice::Dice;
 use super::evidence::{Evidence, Findings};
+use super::incidents::Blow;
 
 impl Case {
     pub fn track_instead(&mut self, dice: &mut Dice) {

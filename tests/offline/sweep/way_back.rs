@@ -3,9 +3,9 @@
 use serde_json::Value;
 use sim_controls::Moment;
 
-use super::case::Blow;
 use super::course::Leg;
 use super::evidence::{Evidence, Span, items, merged, overlap, reported, seconds};
+use super::incidents::Blow;
 use super::verdict::{FAIL, Grounds, INCONCLUSIVE};
 
 fn updated(moment: &Moment, upgrade: &Leg) -> usize {
@@ -71,7 +71,12 @@ impl Evidence<'_> {
         let mut since = self.moments(rollback.sent - self.reaction()..rollback.span.end);
         let ran_on = (is_tracked || !self.case.of_workloads())
             && since.any(|(_, moment)| updated(moment, upgrade) >= self.total());
-        grounds.add(INCONCLUSIVE, "the upgrade ran on to its end", false, ran_on);
+        grounds.add(
+            INCONCLUSIVE,
+            "the upgrade completed before the rollback took effect",
+            false,
+            ran_on,
+        );
 
         let resumes = self.reigns.iter().any(|reign| reign.start >= rollback.sent + 59.0);
         let jumps = self.case.incidents.iter().any(|(_, blow)| matches!(blow, Blow::MoveClock(_)));

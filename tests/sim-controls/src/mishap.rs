@@ -36,12 +36,13 @@ pub enum Mishap {
 }
 
 fn change_spec(store: &mut Store, kind: Kind, key: &Key, field: &str, value: Value) {
-    let Some(mut object) = store.entry(kind, key).map(|entry| entry.object.clone()) else { return };
-    *object.path_mut(&["spec", field]) = value;
-    save_next_generation(store, kind, object);
+    change(store, kind, key, |object| *object.path_mut(&["spec", field]) = value);
 }
 
-fn save_next_generation(store: &mut Store, kind: Kind, mut object: Value) {
+/// Saves the object's next generation. Does nothing if the object is gone.
+fn change(store: &mut Store, kind: Kind, key: &Key, edit: impl FnOnce(&mut Value)) {
+    let Some(mut object) = store.entry(kind, key).map(|entry| entry.object.clone()) else { return };
+    edit(&mut object);
     *object.path_mut(&["metadata", "generation"]) =
         (object["metadata"]["generation"].int() + 1).into();
     store.save(kind, object, Caller::Admin);
@@ -49,13 +50,13 @@ fn save_next_generation(store: &mut Store, kind: Kind, mut object: Value) {
 
 /// As `kubectl scale` does. An API server records who set the size.
 fn scale(store: &mut Store, kind: Kind, key: &Key, replicas: u32) {
-    let Some(mut object) = store.entry(kind, key).map(|entry| entry.object.clone()) else { return };
-    *object.path_mut(&["spec", "replicas"]) = replicas.into();
-    *object.path_mut(&["metadata", "managedFields"]) = json!([{
-        "manager": "kubectl", "operation": "Update", "subresource": "scale",
-        "fieldsV1": {"f:spec": {"f:replicas": {}}},
-    }]);
-    save_next_generation(store, kind, object);
+    change(store, kind, key, |object| {
+        *object.path_mut(&["spec", "replicas"]) = replicas.into();
+        *object.path_mut(&["metadata", "managedFields"]) = json!([{
+            "manager": "kubectl", "operation": "Update", "subresource": "scale",
+            "fieldsV1": {"f:spec": {"f:replicas": {}}},
+        }]);
+    });
 }
 
 /// Also deletes what the workload owns, as the garbage collector would.
