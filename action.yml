@@ -9,8 +9,8 @@ inputs:
     description: With false, a drill that has no `lab` section runs on the cluster in KUBECONFIG, and can destroy it.
     default: "true"
   out:
-    description: The folder for the journal and the reports.
-    default: upheaval-out
+    description: The folder for the journal and the reports. Without one, it is in upheaval-out, and named after the drill file.
+    default: ""
   args:
     description: More arguments for `upheaval run`, one on each line.
     default: ""

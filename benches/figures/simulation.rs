@@ -33,7 +33,7 @@ fn drill(workloads: usize, stage: &str) -> String {
 pub async fn measure() -> Result {
     let folder = tempfile::tempdir()?;
     println!(
-        "the README's drill: {:.2} s",
+        "the built-in drill: {:.2} s",
         median_seconds(folder.path(), &["run", "--simulate"]).await?
     );
     let arguments = ["run", "drill.yaml", "--simulate"];

@@ -81,7 +81,7 @@ pub enum Command {
     /// Find the fewest faults that fail a drill again. It runs the drill many times
     #[command(
         after_help = "Example:\n  upheaval shrink drill.yaml --from results --out smallest --budget 8h\n\n\
-        Exits 0 with a smallest schedule, 4 if the failure would not come again or the budget ran out,\n\
+        Exits 0 with a smallest schedule, 4 if the failure could not be reproduced or the budget ran out,\n\
         and 3 if the cluster is not fit for another try. The same command resumes."
     )]
     Shrink(Box<ShrinkArgs>),

@@ -96,7 +96,7 @@ pub fn audit(args: &AuditArgs) -> CommandResult {
     let audit = AuditReport::new(&sets, &rules);
     if doubtful && audit.findings.is_empty() {
         return Err(CommandError::usage(
-            "nothing was found, but after the warnings above that is no pass: fix those files, or \
+            "nothing was found, but the files in the warnings above could not be audited: fix those files, or \
              name only the ones with the DaemonSets",
         ));
     }

@@ -7,6 +7,9 @@ use tokio::runtime::{Builder, Runtime};
 use super::terminal;
 use crate::cluster::ApiError;
 use crate::common::text::sanitize;
+use crate::journal::Verdict;
+
+pub const EXIT_INCONCLUSIVE: u8 = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum OutputFormat {
@@ -35,6 +38,16 @@ impl CommandError {
 
     pub fn from_api_error(server: &str) -> impl Fn(ApiError) -> Self {
         move |error| Self::cluster(error.describe_with_fix(server))
+    }
+}
+
+/// `if_interrupted` is the code for a run that has not ended.
+pub fn verdict_exit_code(verdict: Verdict, if_interrupted: u8) -> u8 {
+    match verdict {
+        Verdict::Pass => 0,
+        Verdict::Fail => 1,
+        Verdict::Inconclusive => EXIT_INCONCLUSIVE,
+        Verdict::Interrupted => if_interrupted,
     }
 }
 

@@ -19,7 +19,7 @@ pub async fn set_control_key(cluster: &ClusterArgs, key: &str, on: bool) -> Comm
     let uid = on.then_some(run.header.uid.as_str());
     retry_for(RETRY_LIMIT, || control::set_control_key(&api, key, uid)).await.map_err(&to_error)?;
     let effect = match (key, on) {
-        (ABORT_KEY, _) => "is told to abort: it stops its faults and rolls back",
+        (ABORT_KEY, _) => "was told to abort: it will stop its faults and roll back",
         (_, true) => "is paused: it starts no fault and no round until `upheaval unpause`",
         (_, false) => "is no longer paused",
     };

@@ -69,7 +69,7 @@ pub fn read(paths: &[PathBuf], wanted: impl Fn(&str) -> bool) -> Result<SavedObj
 pub fn read_whole(paths: &[PathBuf]) -> Result<Vec<(String, Box<str>)>, String> {
     let saved = read(paths, |_| true).map_err(|error| error.to_string())?;
     if saved.doubtful {
-        return Err(format!("{}; mend that file, or leave it out", saved.warnings.join("; ")));
+        return Err(format!("{}; fix that file, or leave it out", saved.warnings.join("; ")));
     }
     saved.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok(saved.objects)

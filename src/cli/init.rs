@@ -124,7 +124,7 @@ fn suggest_helm_release(
             names => format!("name one of {names}"),
         };
         return Err(CommandError::usage(sanitize(&format!(
-            "no workload in {namespace} is of Helm release {release}: {fix}"
+            "no workload in {namespace} belongs to Helm release {release}: {fix}"
         ))));
     }
     Ok((SuggestedUpgrade::Helm { namespace, release }, workloads))
@@ -134,7 +134,7 @@ fn suggest_namespace(mut workloads: Workloads, namespace: &str) -> CommandResult
     workloads.retain(|(_, object)| can_be_upgraded(object));
     if workloads.is_empty() {
         return Err(CommandError::usage(format!(
-            "{namespace} has no workload that has pods, rolls out by itself and is no operator's: check the name, or see docs/upgrades.md for `patch`"
+            "{namespace} has no workload that can get a new image (one with pods, automatic rollouts and no owner): check the name, or use `upgrade.patch` for an operator's resource"
         )));
     }
     Ok((SuggestedUpgrade::Workloads, workloads))

@@ -50,7 +50,7 @@ impl Launch {
         let context = self.run_context(connection, disk.clone(), Clock::new(jiff::Timestamp::now));
         let outcome = supervisor::run_drill(context).await;
         if let Err(error) = disk.flush() {
-            tracing::warn!("the journal in {} is not whole: {error}", disk.describe());
+            tracing::warn!("the journal in {} is incomplete: {error}", disk.describe());
         }
         outcome
     }

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::command::{CommandError, CommandResult, print, print_streamed};
+use super::command::{
+    CommandError, CommandResult, EXIT_INCONCLUSIVE, print, print_streamed, verdict_exit_code,
+};
 use super::run_folders::{has_journal, output_folders, read_runs};
 use super::verbosity;
 use crate::common::input::display_name;
@@ -40,20 +42,20 @@ pub struct ReportArgs {
 }
 
 pub fn report(args: &ReportArgs) -> CommandResult {
-    let folders = output_folders(&args.folders);
+    let folders = output_folders(&args.folders, &[]);
     let runs = read_runs(&folders)?;
     let mut codes = Vec::new();
     // Print first, so that a read-only folder still gets its report.
     if args.baseline.is_empty() {
         print_report(args, &folders, &runs)?;
     } else {
-        codes.push(print_baseline_comparison(args, &runs)?.exit_code());
+        codes.push(print_baseline_comparison(args, &folders, &runs)?.exit_code());
     }
     if args.exit_code {
-        codes.extend(runs.iter().map(|(_, run)| match run.verdict() {
-            Verdict::Pass => 0,
-            Verdict::Fail => 1,
-            Verdict::Inconclusive | Verdict::Interrupted => 4,
+        codes.extend(runs.iter().map(|(_, run)| {
+            // A soak that still runs may have failed already.
+            let verdict = run.describe_first_failure().map_or(run.verdict(), |_| Verdict::Fail);
+            verdict_exit_code(verdict, EXIT_INCONCLUSIVE)
         }));
     }
     // The flags write nothing, since a run may still be writing its own files.
@@ -93,12 +95,20 @@ fn no_markdown_error(flag: &str) -> CommandError {
 
 fn print_baseline_comparison(
     args: &ReportArgs,
+    folders: &[PathBuf],
     runs: &[(String, Run)],
 ) -> CommandResult<BaselineResult> {
-    let baselines = read_runs(&output_folders(&args.baseline))?;
-    let [baselines, runs] =
+    // A run that is in its own baseline would excuse its own failure.
+    let baselines = read_runs(&output_folders(&args.baseline, folders))?;
+    if baselines.is_empty() {
+        return Err(CommandError::usage(
+            "the baseline has only the runs that are compared with it: name other runs",
+        ));
+    }
+    let [old, new] =
         [&baselines[..], runs].map(|side| Vec::from_iter(side.iter().map(|(_, run)| run)));
-    let comparison = BaselineComparison::new(&baselines, &runs);
+    let mut comparison = BaselineComparison::new(&old, &new);
+    comparison.account_for_runs_without_rounds(runs);
     print(match args.output {
         ReportFormat::Text => comparison.text(),
         ReportFormat::Json => comparison.json(),
@@ -149,5 +159,5 @@ fn no_such_round_error(name: &str, run: &Run, number: u64) -> CommandError {
         Some((first, last)) => format!("it has rounds from {first} to {last}"),
         None => "it has none yet".to_owned(),
     };
-    CommandError::usage(format!("{name} has nothing of round {number}: {fix}"))
+    CommandError::usage(format!("{name} has no record of round {number}: {fix}"))
 }

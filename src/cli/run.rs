@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::args::RunArgs;
-use super::command::{CommandError, CommandResult, block_on, print};
+use super::command::{CommandError, CommandResult, block_on, print, verdict_exit_code};
 use super::drill_args::load_schedule;
 use super::launch::{LAB_LOGS, Launch, LaunchResult, refusal_to_error};
 use super::signals::SignalHandlers;
@@ -15,7 +15,7 @@ use crate::common::text::sanitize;
 use crate::common::time::format_time;
 use crate::drill::Drill;
 use crate::journal::storage::{DiskFolder, OutputFolder};
-use crate::journal::{Run, Verdict, storage};
+use crate::journal::{Run, storage};
 use crate::report;
 use crate::supervisor::{
     Consent, RunOutcome, RunView, StartRefusal, delivery, describe_owed_heals, output, serve,
@@ -200,7 +200,12 @@ fn clear_earlier_run(disk: &DiskFolder, out: &Path, is_named: bool) -> Option<Ru
     while disk.lock().is_ok_and(|locked| !locked) {
         std::thread::sleep(Duration::from_millis(100));
     }
-    let entries = storage::read(disk).ok().filter(|entries| !entries.is_empty())?;
+    let entries = storage::read(disk).ok()?;
+    if entries.is_empty() {
+        // A lab whose drill was refused leaves its logs, and no journal.
+        let _ = std::fs::remove_dir_all(out.join(LAB_LOGS));
+        return None;
+    }
     let earlier = Run::replay(&entries);
     if !earlier.header.had_a_cluster_of_its_own() || is_named && earlier.ended.is_some() {
         return Some(earlier);
@@ -246,12 +251,7 @@ fn report_verdict(args: &RunArgs, launch: &Launch, run: &Run, is_repeated: bool)
     if let Err(failure) = print(format!("{text}\nReports: {}\n{commands}", html.display())) {
         tracing::warn!("{}", failure.message);
     }
-    match run.verdict() {
-        Verdict::Pass => 0,
-        Verdict::Fail => 1,
-        Verdict::Inconclusive => 4,
-        Verdict::Interrupted => signals::exit_code(&launch.stop),
-    }
+    verdict_exit_code(run.verdict(), signals::exit_code(&launch.stop))
 }
 
 /// The server has its own thread, so that no request can slow the drill.

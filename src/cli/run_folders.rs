@@ -21,20 +21,28 @@ fn is_output_folder(folder: &Path) -> bool {
 
 /// A folder of runs stands for all the folders in it. One of those that has no run is an error later,
 /// so that a cluster whose drill never began is not overlooked.
-fn runs_within(folder: &Path) -> Option<Vec<PathBuf>> {
-    let entries = fs::read_dir(folder).ok().filter(|_| !is_output_folder(folder))?;
+fn runs_within(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let is_ours = |name: &str| !name.starts_with('.') && name != "lost+found";
-    let entries = entries.flatten().filter(|entry| is_ours(&entry.file_name().to_string_lossy()));
-    let mut within = Vec::from_iter(entries.map(|entry| entry.path()).filter(|path| path.is_dir()));
+    let entries = entries.filter(|entry| is_ours(&entry.file_name().to_string_lossy()));
+    // A link that leads nowhere may be a run on a missing mount.
+    let paths = entries.map(|entry| entry.path()).filter(|path| path.is_dir() || !path.exists());
+    let mut within = Vec::from_iter(paths);
     within.sort();
-    within.iter().any(|path| is_output_folder(path)).then_some(within)
+    if is_output_folder(folder) || !within.iter().any(|path| is_output_folder(path)) {
+        // A run has folders of its own, such as `evidence`.
+        within.retain(|path| is_output_folder(path));
+        within.insert(0, folder.to_owned());
+    }
+    within
 }
 
-/// The output folders that these name, each once.
-pub fn output_folders(named: &[PathBuf]) -> Vec<PathBuf> {
-    let mut seen = BTreeSet::new();
-    let all = named.iter().flat_map(|folder| runs_within(folder).unwrap_or(vec![folder.clone()]));
-    all.filter(|folder| seen.insert(folder.canonicalize().unwrap_or(folder.clone()))).collect()
+/// The output folders that `named` stand for, each once, without those in `except`.
+pub fn output_folders(named: &[PathBuf], except: &[PathBuf]) -> Vec<PathBuf> {
+    let real_path = |folder: &PathBuf| folder.canonicalize().unwrap_or(folder.clone());
+    let mut seen = BTreeSet::from_iter(except.iter().map(real_path));
+    let all = named.iter().flat_map(|folder| runs_within(folder));
+    all.filter(|folder| seen.insert(real_path(folder))).collect()
 }
 
 /// Each with its name. A refusal by the preflight counts as a run.

@@ -21,7 +21,9 @@ async fn wait_for_end(process: &Process) -> ProgramEnd {
     match process.exit.wait().await {
         Exit::Success => ProgramOutcome::Succeeded.with_detail("was simulated, and not run"),
         Exit::NoApi => ProgramOutcome::Failed.with_detail("could not reach the simulated API"),
-        Exit::Terminated => ProgramOutcome::Lost.with_detail("ended while no drill watched it"),
+        Exit::Terminated => {
+            ProgramOutcome::Lost.with_detail("ended while upheaval was not running")
+        }
     }
 }
 

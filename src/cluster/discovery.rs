@@ -146,10 +146,10 @@ async fn discover_resource(api: &Api, collection: &Collection, version: &str) ->
     let found = resources.iter().find(|served| served.collection.kind == *kind);
     let problem = match (found, &collection.namespace) {
         (Some(ServedKind { namespaced: true, .. }), None) => {
-            format!("a {kind} is in a namespace: add `namespace`")
+            format!("a {kind} is namespaced: add `namespace`")
         }
         (Some(ServedKind { namespaced: false, .. }), Some(_)) => {
-            format!("a {kind} is in no namespace: remove `namespace`")
+            format!("a {kind} is cluster-scoped: remove `namespace`")
         }
         (Some(found), _) => return Ok(found.collection.resource.to_string()),
         (None, _) => {

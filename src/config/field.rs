@@ -94,7 +94,7 @@ impl<'a> Field<'a> {
             YamlValue::Plain(text) => {
                 let spelling = text.to_lowercase();
                 let parsed = spelling.parse::<Value>().ok();
-                let why = "is a number to YAML, and would not stay as it is spelt";
+                let why = "is a number in YAML, and would lose its spelling";
                 let fix = "put it in quotes, or write the number plainly";
                 let value = parsed.filter(|parsed| *parsed.to_string() == *spelling);
                 value.ok_or_else(|| self.locate(invalid_text(text, why, fix)))

@@ -139,7 +139,7 @@ pub fn parse_build(text: &str) -> Result<BuildChoice, InvalidValue> {
     }
     if bare.starts_with(|c: char| c.is_ascii_digit()) && !bare.contains('/') {
         let fix = "write all three numbers, like 1.33.4, or a folder, like ./bin";
-        return Err(invalid_text(text, "is not a whole version", fix));
+        return Err(invalid_text(text, "is not a full version", fix));
     }
     Ok(BuildChoice::Folder(not_empty(text)?.into()))
 }

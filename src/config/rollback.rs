@@ -63,11 +63,11 @@ impl RollbackSettings {
             let cause = "only an upgrade that has completed can be held";
             Err(section.key("hold").refuse(cause, "write `at: 100%`, or remove `hold`"))
         } else if self.then.is_some() && self.at.is_none() {
-            let cause = "no rollback is planned for it to follow";
+            let cause = "`then` follows a rollback, and the drill plans none";
             Err(section.key("then").refuse(cause, "add `at: 100%`, or remove `then`"))
         } else if self.at.is_none() && !self.on_budget_breach {
             let fix = "add `at: 50%` or `onBudgetBreach: true`, or remove `rollback`";
-            Err(section.key("at").refuse("nothing says when to roll back", fix))
+            Err(section.key("at").refuse("no key says when to roll back", fix))
         } else if self.at == Some(RollbackAt::Sweep) && !repeats {
             let cause = "`sweep` takes one rollback point a round, and there is no `repeat`";
             Err(section.key("at").refuse(cause, "add `repeat: {times: 10}`, or give one point"))

@@ -49,7 +49,13 @@ pub fn target_findings(drill: &Drill, snapshot: &Snapshot, hop: usize) -> Prefli
             fault.schedule.during_names().map(|name| (fault.key_path("during"), name.as_str())),
         );
     }
-    let inputs = PreflightInputs { settings: drill, snapshot, hop, named_components: &named };
+    let inputs = PreflightInputs {
+        settings: drill,
+        snapshot,
+        hop,
+        named_components: &named,
+        has_faults: !drill.faults.is_empty(),
+    };
     drill.target.as_ref().map(|target| target.preflight(inputs)).unwrap_or_default()
 }
 

@@ -164,7 +164,8 @@ fn decide_after_heal(in_flight: FaultInFlight, heal: &ProgramAnswer) -> FaultDec
         }
         let detail = match (&record.withdrawn, &record.command_status) {
             _ if programs.ended_by_itself.is_some() => {
-                "it was over by itself: `proof` was false again before `heal` had run".to_owned()
+                "the fault ended by itself: `proof` was false again before `heal` had run"
+                    .to_owned()
             }
             _ if proven => "`proof` was false before, true during and false after".to_owned(),
             (Some(why), _) => format!("it was called off: {why}"),

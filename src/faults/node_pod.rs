@@ -80,9 +80,12 @@ impl NodePodSettings<'_> {
         let node = snapshot.node(&intent.node);
         let uid = node.map_or(UID_FOR_A_DRY_RUN, |node| &node.metadata.uid);
         let mut metadata = our_metadata(&name);
-        metadata["ownerReferences"] = json!([
-            {"apiVersion": "v1", "kind": "Node", "name": intent.node, "uid": uid, "controller": true},
-        ]);
+        // With a made-up UID, the garbage collector would delete a pod before it has looked.
+        if node.is_some() || !only_looks {
+            metadata["ownerReferences"] = json!([
+                {"apiVersion": "v1", "kind": "Node", "name": intent.node, "uid": uid, "controller": true},
+            ]);
+        }
         let mut body = json!({
             "apiVersion": "v1",
             "kind": "Pod",
@@ -141,15 +144,15 @@ pub fn describe_refusal(pod: &Pod, instead: &str) -> Option<String> {
         "table-exists" => ("the node already has the nftables table `inet upheaval`", false),
         "container" => ("the node is a container, not a machine", true),
         "no-systemd" => (
-            "the node does not run systemd, which only a forced reboot and a kill do without",
+            "the node does not run systemd, which every fault needs except `kill` and a forced reboot",
             true,
         ),
-        "not-permitted" => ("the node did not let it act", true),
+        "not-permitted" => ("the node denied the script the right to act", true),
         "no-container" => ("the pod's container no longer runs on the node", false),
         "no-process" => ("no such process runs in the node's own network", true),
         "many-processes" => ("several such processes run in the node's own network", true),
         "no-kubelet" => ("the node has no active kubelet.service", true),
-        "rules" => ("the node's nftables does not take the rules", true),
+        "rules" => ("the node's nftables rejects the rules", true),
         _ => {
             let program = reason.strip_prefix("lacks ")?;
             return Some(format!("the node has no {program}: install it, or use {instead}"));

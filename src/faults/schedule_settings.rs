@@ -59,7 +59,7 @@ impl FaultTimingSettings {
         }
         if settings.start_timeout >= settings.recovery_timeout {
             let limit = format_exact_duration(&settings.recovery_timeout);
-            let cause = "a fault could start after it has been given up on";
+            let cause = "a fault could start after `recoveryTimeout` has run out";
             let fix = format!("make it shorter than `recoveryTimeout`, which is {limit}");
             return Err(section.key("startTimeout").refuse(cause, fix));
         }
@@ -92,7 +92,7 @@ impl FaultTimingSettings {
                 ("a drill of faults alone has no progress".to_owned(), "use `delay`".to_owned())
             }
             _ if section.get("delay").is_some() => {
-                ("`at` takes the place of `delay`".to_owned(), "remove one of them".to_owned())
+                ("`at` and `delay` cannot be combined".to_owned(), "remove one of them".to_owned())
             }
             _ if let Some(name) = self.during_names().next() => (
                 format!("`at` is a point of a leg, and `during` names {name}"),

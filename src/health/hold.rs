@@ -36,7 +36,7 @@ pub enum Hold {
     ApiServersRolling(String),
     #[error("{0}")]
     Etcd(EtcdProblem),
-    #[error("{0} is at work and may begin to update a master at any moment")]
+    #[error("{0} is running, and may begin to update a master at any moment")]
     NodeUpdatesRunning(&'static str),
     #[error("the drill is paused")]
     Paused,

@@ -203,8 +203,7 @@ pub fn describe_node_changes(inventory: &Inventory, new_masters: usize) -> Optio
     let replaced = nodes.replaced.saturating_sub(new_masters);
     let added = (nodes.added.len() + nodes.replaced - replaced).saturating_sub(new_masters);
     let removed = nodes.removed + nodes.scaling_down.len();
-    let counts =
-        [(replaced, "replaced"), (added, "added"), (removed, "scaled down or cleared away")];
+    let counts = [(replaced, "replaced"), (added, "added"), (removed, "scaled down or deleted")];
     let counts = counts.into_iter().filter(|(count, _)| *count > 0);
     let counts = Vec::from_iter(counts.map(|(count, what)| format!("{count} {what}")));
     (!counts.is_empty()).then(|| format!("nodes: {}", counts.join(", ")))

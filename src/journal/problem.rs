@@ -72,7 +72,7 @@ pub enum ControlPlanePart {
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum EtcdProblem {
-    #[error("etcd is not whole: {0}")]
+    #[error("etcd is degraded: {0}")]
     Degraded(String),
     #[error("etcd's operator is restarting its members: {0}")]
     Updating(String),

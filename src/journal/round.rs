@@ -215,6 +215,11 @@ impl Round {
         if self.ended.is_some() { worst } else { Verdict::Interrupted }
     }
 
+    pub fn describe_failure(&self) -> Option<String> {
+        let check = super::deciding_check(&self.checks, Verdict::Fail)?;
+        Some(format!("round {} failed: {}", self.plan.number, check.message))
+    }
+
     /// The check that explains the round's verdict, unless that is a pass.
     pub fn deciding_check(&self) -> Option<&CheckResult> {
         let verdict = self.verdict();

@@ -113,6 +113,16 @@ impl Run {
         self.totals().rounds.into_keys().chain(last).max().unwrap_or(Verdict::Inconclusive)
     }
 
+    /// Also of a run that has not ended.
+    pub fn describe_first_failure(&self) -> Option<String> {
+        let between_rounds =
+            self.final_check.as_ref().filter(|check| check.result == Verdict::Fail);
+        let other =
+            between_rounds.map(|check| &check.message).or(self.pruned.reasons.get(&Verdict::Fail));
+        let in_a_round = self.rounds.iter().find_map(Round::describe_failure);
+        in_a_round.or_else(|| other.map(|why| format!("the run failed: {why}")))
+    }
+
     /// One sentence that explains the verdict, such as the message of the first deciding check.
     pub fn verdict_reason(&self) -> String {
         if let Some(by) = &self.superseded {

@@ -120,6 +120,9 @@ impl Flags<'_> {
             .pki("root-ca-file", "ca.crt")
             .pki("service-account-private-key-file", "service-accounts.key")
             .key_pair(["cluster-signing-cert-file", "cluster-signing-key-file"], "ca")
+            // At the default of 20 a second, 500 loaded Deployments take two minutes to settle.
+            .add("kube-api-qps", 200)
+            .add("kube-api-burst", 200)
             // It would make this folder under /usr.
             .add("flex-volume-plugin-dir", plugins.display());
     }

@@ -9,7 +9,7 @@ use super::{layout, wording};
 use crate::common::text::{join_first, sanitize};
 use crate::config::without_digests;
 use crate::journal::format2;
-use crate::journal::{Round, RoundSummary, Run, Verdict, deciding_check};
+use crate::journal::{RoundSummary, Run, RunTotals, Verdict};
 
 /// With fewer, the normal approximation is poor, and only a huge change would show.
 const MIN_ROUNDS: usize = 8;
@@ -127,20 +127,6 @@ fn comparable_histories(baselines: &[&Run], runs: &[&Run]) -> [Vec<RoundSummary>
     histories
 }
 
-fn describe_failure(round: &Round) -> Option<String> {
-    let check = deciding_check(&round.checks, Verdict::Fail)?;
-    Some(format!("round {} failed: {}", round.plan.number, check.message))
-}
-
-/// Also of a run that has not ended.
-fn describe_first_failure(run: &Run) -> Option<String> {
-    let between_rounds = run.final_check.as_ref().filter(|check| check.result == Verdict::Fail);
-    let other =
-        between_rounds.map(|check| &check.message).or(run.pruned.reasons.get(&Verdict::Fail));
-    let in_a_round = run.rounds.iter().find_map(describe_failure);
-    in_a_round.or_else(|| other.map(|why| format!("the run failed: {why}")))
-}
-
 fn compare_measure(measure: &'static str, old: &[f64], new: &[f64]) -> MeasureComparison {
     let mean = |values: &[f64]| {
         (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
@@ -220,9 +206,12 @@ impl BaselineComparison {
         let [old, new] = comparable_histories(baselines, runs);
         let notes = notes(baselines, runs);
         let mut comparison = Self { notes, ..Self::from_histories(&old, &new) };
-        let mut unexcused =
-            runs.iter().filter(|run| !comparison.can_excuse_a_failure(baselines, run));
-        comparison.failure = unexcused.find_map(|run| describe_first_failure(run));
+        let totals = Vec::from_iter(baselines.iter().map(|baseline| baseline.totals()));
+        let has_failed = totals.iter().any(|totals| totals.rounds.contains_key(&Verdict::Fail));
+        let most_rounds = totals.iter().map(RunTotals::rounds_ended).max().unwrap_or_default();
+        let is_excused = |run| has_failed && comparison.can_compare_its_failures(run, most_rounds);
+        let mut unexcused = runs.iter().filter(|run| !is_excused(run));
+        comparison.failure = unexcused.find_map(|run| run.describe_first_failure());
         if comparison.failure.is_some() {
             comparison.result = BaselineResult::Regression;
         }
@@ -230,20 +219,27 @@ impl BaselineComparison {
     }
 
     /// Only a share of failed rounds can be compared. A run that stopped at its failure has none.
-    fn can_excuse_a_failure(&self, baselines: &[&Run], run: &Run) -> bool {
+    fn can_compare_its_failures(&self, run: &Run, baseline_rounds: u64) -> bool {
         let has_shares = self.measures.iter().any(|measure| {
             measure.measure == FAILED_PERCENT && measure.result != BaselineResult::TooFewRounds
         });
         let failed_between_rounds =
             run.final_check.iter().any(|check| check.result == Verdict::Fail);
-        let totals = Vec::from_iter(baselines.iter().map(|baseline| baseline.totals()));
-        let ended = run.totals().rounds_ended();
-        let stopped_early =
-            run.rounds.last().is_some_and(|round| describe_failure(round).is_some())
-                && totals.iter().any(|baseline| ended < baseline.rounds_ended());
-        let baseline_failed =
-            totals.iter().any(|totals| totals.rounds.contains_key(&Verdict::Fail));
-        baseline_failed && has_shares && !failed_between_rounds && !stopped_early
+        let stopped_early = run.totals().rounds_ended() < baseline_rounds
+            && run.rounds.last().is_some_and(|round| round.describe_failure().is_some());
+        has_shares && !failed_between_rounds && !stopped_early
+    }
+
+    /// A run that was refused or cut short adds no round, so the others would pass in its place.
+    pub fn account_for_runs_without_rounds(&mut self, runs: &[(String, Run)]) {
+        let empty = runs.iter().filter(|(_, run)| run.totals().rounds_ended() == 0);
+        let empty = empty.map(|(name, run)| format!("{name} ({})", run.verdict_reason()));
+        let empty = Vec::from_iter(empty);
+        if !empty.is_empty() {
+            self.result = self.result.max(BaselineResult::TooFewRounds);
+            let names = sanitize(&join_first(&empty, 5, ", "));
+            self.notes.insert(0, format!("No round has finished in {names}."));
+        }
     }
 
     pub fn json(&self) -> String {
@@ -258,6 +254,9 @@ impl BaselineComparison {
             _ if let Some(failure) = &self.failure => format!("REGRESSION: {}", sanitize(failure)),
             BaselineResult::Regression => format!("REGRESSION in {names}"),
             BaselineResult::NoRegression => "No regression".to_owned(),
+            BaselineResult::TooFewRounds if names.is_empty() => {
+                "Too few rounds to tell: a run has no finished round".to_owned()
+            }
             BaselineResult::TooFewRounds => {
                 let names = names.replace(FAILED_PERCENT, "a pass or a fail");
                 format!(

@@ -89,9 +89,9 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::Unobserved { since, clock_jump: false } => {
             warn(format!("this process was suspended, or is stopping; {}", gap(since)))
         }
-        Event::WentBackwards { evidence } => {
-            warn(format!("the cluster's state went backwards, so all is read anew: {evidence}"))
-        }
+        Event::WentBackwards { evidence } => warn(format!(
+            "the cluster's state went backwards, so everything is read again: {evidence}"
+        )),
         Event::Interrupted { signal } if run.header.had_a_cluster_of_its_own() => {
             warn(format!("stopped by {signal}; the same command starts the drill again"))
         }
@@ -210,9 +210,9 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::Waiting { on } if on.is_empty() => debug("waiting for nothing"),
         Event::Waiting { on } => debug(format!("waiting for {on}")),
         Event::Refusal { words: Some(words) } => {
-            warn(format!("the cluster objects to the request: {words}"))
+            warn(format!("the cluster is refusing the request: {words}"))
         }
-        Event::Refusal { words: None } => info("the cluster no longer objects to the request"),
+        Event::Refusal { words: None } => info("the cluster no longer refuses the request"),
         Event::Readability { problem: Some(e), .. } => {
             warn(format!("cannot read the cluster: {e}"))
         }
@@ -277,7 +277,7 @@ fn fault_line(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Li
     match step {
         FaultEvent::Window { open } => {
             let how_many = if *open { "one" } else { "none" };
-            debug(format!("{how_many} of the {name}'s `during` is under way"))
+            debug(format!("{how_many} of what `during` names for the {name} is under way"))
         }
         FaultEvent::Requested(intent) => {
             let sentence = latest.map_or(title, wording::describe_ongoing_fault);

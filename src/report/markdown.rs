@@ -25,7 +25,7 @@ fn escape(text: &str) -> String {
             _ => safe.push(c),
         }
     }
-    safe.replace("://", ":<!-- -->//").replace("www.", "www<!-- -->.")
+    safe.replace("://", ":<!-- -->//").replace("www.", "www<!-- -->.").replace("GH-", "GH<!-- -->-")
 }
 
 #[derive(Default)]
@@ -74,16 +74,14 @@ impl Markdown {
             outage.unwrap_or("none".to_owned()),
         ];
         self.table(&["Upgrade", "Rollback", "Faults", "Checks", "Outages, added up"], [row]);
-        let all = versions::of_round(round);
-        let changed = Vec::from_iter(all.iter().filter(|component| component.changed));
+        let (changed, rest) = versions::changed_and_rest(round, MAX_VERSION_ROWS);
         if !changed.is_empty() {
-            let rows = changed.iter().take(MAX_VERSION_ROWS).map(|component| {
+            let rows = changed.iter().map(|component| {
                 [component.name.to_owned()].into_iter().chain(component.cells()).collect()
             });
             self.table(&["Version of", "Before", "At the peak", "After"], rows);
         }
-        let rest = and_more(changed.len(), MAX_VERSION_ROWS).into_iter();
-        for line in rest.chain(versions::unchanged_line(round, &all)) {
+        for line in rest {
             self.paragraph("", &wording::upper_first(&line));
         }
         self.list("Not checked", summary::not_checked_lines(view));

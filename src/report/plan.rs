@@ -227,5 +227,5 @@ pub fn describe_resumption(server: &str, run: &Run) -> String {
     let started = format_time(run.started);
     let phase = run.phase();
     let state = format!("drill {name} began at {started} on {server} and was last seen {phase}");
-    sanitize(&format!("{state}; this command takes it up")) + "\n"
+    sanitize(&format!("{state}; this command resumes it")) + "\n"
 }

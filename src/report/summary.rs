@@ -88,7 +88,7 @@ pub fn deciding_round(run: &Run) -> Option<RoundView<'_>> {
 }
 
 pub fn headline(run: &Run) -> String {
-    let reason = run.verdict_reason();
+    let reason = wording::describe_cause(run);
     let mut checks = deciding_round(run).into_iter().flat_map(|view| &view.round.checks);
     let deciding = checks.find(|check| check.message == reason);
     let headline = deciding.and_then(|check| check.headline.as_ref()).unwrap_or(&reason);

@@ -59,23 +59,28 @@ impl ComponentVersions<'_> {
     }
 }
 
-/// One sentence for all that kept their version.
-pub fn unchanged_line(round: &Round, all: &[ComponentVersions]) -> Option<String> {
-    let unchanged = all.iter().filter(|component| !component.changed).map(|component| {
+/// The first `shown` components that changed, and sentences for all the others.
+pub fn changed_and_rest(round: &Round, shown: usize) -> (Vec<ComponentVersions<'_>>, Vec<String>) {
+    let (mut changed, unchanged): (Vec<_>, Vec<_>) =
+        of_round(round).into_iter().partition(|component| component.changed);
+    let unchanged = unchanged.iter().map(|component| {
         let [version, ..] = component.cells();
         format!("{} {version}", component.name)
     });
-    labelled_list(if round.plan.faults_alone { "running" } else { "not upgraded" }, unchanged, 12)
+    let label = if round.plan.faults_alone { "running" } else { "not upgraded" };
+    let rest =
+        and_more(changed.len(), shown).into_iter().chain(labelled_list(label, unchanged, 12));
+    let rest = rest.collect();
+    changed.truncate(shown);
+    (changed, rest)
 }
 
 /// A line for each of the first `shown` that changed, and one for those that did not.
 pub fn lines(round: &Round, shown: usize) -> Vec<String> {
-    let all = of_round(round);
-    let changed = Vec::from_iter(all.iter().filter(|component| component.changed));
-    let lines = changed.iter().take(shown).map(|component| {
+    let (changed, rest) = changed_and_rest(round, shown);
+    let lines = changed.iter().map(|component| {
         let [before, peak, after] = component.cells();
         format!("{}: before {before}; at the peak {peak}; after {after}", component.name)
     });
-    let more = and_more(changed.len(), shown);
-    lines.chain(more).chain(unchanged_line(round, &all)).collect()
+    lines.chain(rest).collect()
 }

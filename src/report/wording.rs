@@ -102,6 +102,14 @@ pub fn describe_hop(round: &Round) -> String {
     format!("{} to {}", round.plan.from.label(), round.plan.to.label())
 }
 
+/// The verdict's reason. That of an unfinished run also names a round that has failed.
+pub fn describe_cause(run: &Run) -> String {
+    match run.describe_first_failure().filter(|_| run.ended.is_none()) {
+        Some(failure) => format!("{}; {failure}", run.verdict_reason()),
+        None => run.verdict_reason(),
+    }
+}
+
 pub fn describe_passed_count(round: &Round) -> String {
     let passed = round.checks.iter().filter(|check| check.result == Verdict::Pass).count();
     format!("{passed} of {} passed", round.checks.len())
@@ -210,7 +218,9 @@ fn describe_leader(fault: &FaultRecord) -> Option<String> {
 fn describe_fault_outcome(fault: &FaultRecord) -> String {
     match (fault.recovery_time(), &fault.end) {
         (Some(recovery), _) => format!("confirmed, back in {}", format_duration(recovery)),
-        _ if fault.is_confirmed() => "confirmed, and nobody saw how soon it was back".to_owned(),
+        _ if fault.is_confirmed() => {
+            "confirmed; it came back while upheaval was not watching".to_owned()
+        }
         (None, Some(end)) => format!("{}: {}", end.value.outcome, end.value.detail),
         (None, None) => "outcome not known".to_owned(),
     }

@@ -68,7 +68,7 @@ async fn prepare_and_record(
     if let Ok((_, Err(error))) = timeout(RECORD_TIMEOUT, stored).await
         && error.is_conflict()
     {
-        return Err("another process has taken the run on".to_owned());
+        return Err("another process has taken over the run".to_owned());
     }
     session
         .read(|state| state.journal.write_error().map_or(Ok(()), |error| Err(error.to_owned())))?;

@@ -209,6 +209,7 @@ pub struct PreflightInputs<'a> {
     pub hop: usize,
     /// Each component that the drill file names, after the key that names it.
     pub named_components: &'a [(String, &'a str)],
+    pub has_faults: bool,
 }
 
 /// An object that the upgrade will write, for the plan's warning about its other owners.

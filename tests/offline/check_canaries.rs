@@ -100,7 +100,11 @@ async fn a_manifest_that_no_version_takes_is_inconclusive() {
     let folder = TempDir::new().unwrap();
     let slip = format!("{SETTINGS}---\n{}", SETTINGS.replace("ConfigMap", "Configmap"));
     let (_, run) = drilled(&format!("{APP}{HOLD}{}", check_with(&folder, &slip))).await;
-    assert_ended(&run, Verdict::Inconclusive, "no version took the manifest: Configmap/settings");
+    assert_ended(
+        &run,
+        Verdict::Inconclusive,
+        "no version accepted the manifest: Configmap/settings",
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -111,7 +115,7 @@ async fn a_namespace_of_that_name_that_someone_else_has_made_is_left_alone() {
         Collection::NAMESPACES.create(&json!({"metadata": {"name": "upheaval-canaries"}})),
     )
     .await;
-    assert!(bench.start(&Memory::default()).refusal().await.contains("someone else has made"));
+    assert!(bench.start(&Memory::default()).refusal().await.contains("is not upheaval's"));
 }
 
 #[tokio::test(start_paused = true)]

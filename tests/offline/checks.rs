@@ -241,7 +241,7 @@ async fn a_crashing_pods_last_words_outlive_the_rollback_that_removes_it() {
 async fn a_check_that_could_never_pass_is_refused_by_the_preflight() {
     for (check, words) in [
         ("{kind: restored, namespaces: [shop, absent]}", "namespace absent does not exist"),
-        ("{kind: available, namespaces: [shop]}", "is left as it is"),
+        ("{kind: available, namespaces: [shop]}", "is being upgraded or has no pods"),
         ("{kind: available, namespaces: [shop, shopp]}", "namespace shopp has no workload"),
     ] {
         let bench = Bench::with(&format!("{UPGRADE}checks: [{check}]"), |setup| {
@@ -279,7 +279,7 @@ fn each_slip_in_a_check_is_refused() {
             "checks: [{kind: restored, namespaces: [a], ignore: [{kind: A, nmae: b}]}]",
             "did you mean `name`",
         ),
-        ("checks: [{kind: available}]", "look at nothing"),
+        ("checks: [{kind: available}]", "names no namespace"),
         ("checks: [{kind: alerts}]", "no Prometheus is named"),
         ("checks: [{kind: command, name: settled, run: [a]}]", "already called `settled`"),
         ("checks: [{kind: command, name: a, run: [a], when: before}]", "judge nothing"),

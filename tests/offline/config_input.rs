@@ -77,10 +77,7 @@ fn deep_nesting_and_alias_bombs_are_refused() {
 fn a_dump_with_too_many_values_is_refused_unparsed() {
     for (value, times) in [("1,", 10_100_000), ("- a: b\n", 3_400_000)] {
         let error = input::parse_docs::<Value>(&value.repeat(times), FileKind::Dump).unwrap_err();
-        assert!(
-            error.cause.contains("punctuation, the file is past the limit of 10000000"),
-            "{error}"
-        );
+        assert!(error.cause.contains("appears to exceed the limit of 10000000"), "{error}");
     }
 }
 

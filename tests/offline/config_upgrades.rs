@@ -44,7 +44,7 @@ fn each_slip_is_refused_with_its_place_and_its_fix() {
             "of the expression",
         ),
         (COMMAND.to_owned(), "`command` needs `track`"),
-        (format!("{COMMAND}  track: [{{kind: Node}}]"), "nothing says how far"),
+        (format!("{COMMAND}  track: [{{kind: Node}}]"), "no entry shows the upgrade's progress"),
         (format!("{COMMAND}  track: [{{kind: Deployment}}]"), "`namespace` is missing"),
         (format!("{COMMAND}  track: [{{kind: pods, namespace: a}}]"), "is not a kind"),
         (

@@ -40,7 +40,7 @@ async fn the_preflight_names_every_problem_at_once_and_writes_nothing() {
         "the nearest is etcd",
         "set `rollback.force: true`",
         "master master-1 is not Ready",
-        "etcd is not whole",
+        "etcd is degraded",
         "patch clusterversions.config.openshift.io",
         "delete pods in namespace upheaval",
     ] {
@@ -267,7 +267,7 @@ async fn time_in_which_a_probe_was_blind_or_the_process_suspended_proves_no_budg
             (run.verdict(), run.rounds[0].gaps.len()),
             (Verdict::Inconclusive, usize::from(suspended))
         );
-        assert!(run.verdict_reason().contains("nobody observed"), "{}", run.verdict_reason());
+        assert!(run.verdict_reason().contains("did not observe"), "{}", run.verdict_reason());
     }
 }
 

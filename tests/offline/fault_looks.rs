@@ -53,7 +53,7 @@ async fn each_mode_is_looked_at_once_with_no_boot_id_and_never_in_a_dry_run() {
 #[tokio::test(start_paused = true)]
 async fn a_pod_that_says_nothing_is_a_note() {
     for (keys, why) in
-        [("startTimeout: 1ms", "said nothing"), ("image: x/missing", "cannot be pulled")]
+        [("startTimeout: 1ms", "reported nothing"), ("image: x/missing", "cannot be pulled")]
     {
         let (_, run) = drilled(&format!("{APP}reboots: {{max: 1, {keys}}}")).await;
         let note = run.notices.iter().find(|note| note.value.contains("can fire on master-0"));

@@ -185,7 +185,7 @@ fn a_point_that_can_never_be_reached_is_refused() {
     let pods = "pods: {namespace: shop, selector: app}";
     for (head, fault, why) in [
         ("duration: 1m\n", "kind: reboot, at: 0%", "faults alone has no progress"),
-        (&half_way, "kind: reboot, at: 0%, delay: 1s", "takes the place of `delay`"),
+        (&half_way, "kind: reboot, at: 0%, delay: 1s", "and `delay` cannot be combined"),
         (&half_way, "kind: reboot, at: 50%", "the upgrade is rolled back at 50%"),
         (&half_way, "kind: reboot, at: 0.5", "write it like 40%"),
         (&half_way, "kind: reboot, at: 10%, during: api", "`during` names Deployment/shop/api"),

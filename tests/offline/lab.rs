@@ -15,7 +15,7 @@ const UPGRADE: &str = "name: test\nupgrade: {kubernetes: {to: 1.34.3}}\n";
 fn a_slip_in_the_lab_section_is_named_with_its_fix() {
     for (section, said) in [
         ("{kubernetes: 1.33}", "write all three numbers"),
-        ("{kubernetes: 1.30}", "`1.30` is not a whole version"),
+        ("{kubernetes: 1.30}", "`1.30` is not a full version"),
         ("{masters: 2}", "write 1, 3 or 5"),
         ("{workers: 201}", "from 0 to 200"),
         ("{flags: {apiserver: [--v=2]}}", "did you mean `kube-apiserver`"),
@@ -142,7 +142,7 @@ fn without_micromamba_releases_are_downloaded_checked_and_cached() {
     let full = mirror(releases());
     for (version, said) in [
         ("1.33.5", "which is not the published one"),
-        ("1.99.0", "Kubernetes 1.99.0 cannot be had"),
+        ("1.99.0", "Kubernetes 1.99.0 is not available"),
         ("1.33.4", "etcd 3.4.16 keeps exiting on master-0: Error: this is no real server"),
     ] {
         let error = start(version, &full);

@@ -29,6 +29,7 @@ mod lab;
 #[path = "../common/large_files.rs"]
 mod large_files;
 mod left_as_found;
+mod manual;
 mod many_workloads;
 mod memory_limits;
 mod modules;

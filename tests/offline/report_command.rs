@@ -126,8 +126,45 @@ fn runs_of_one_round_are_pooled_on_each_side_of_a_baseline() {
     assert_eq!(compare(&write_side("few", 7, Verdict::Pass)), Some(4));
     let new = write_side("new", 8, Verdict::Pass);
     assert_eq!(compare(&new), Some(0));
+    write(&new, "cut-short/journal.jsonl", journal(&Story::new(None)));
+    let output = upheaval(&["report", name(&new), "--baseline", name(&old)]);
+    assert_eq!(output.status.code(), Some(4));
+    assert!(stdout(&output).contains("cut-short"), "{output:?}");
     write_side("new", 1, Verdict::Fail);
     assert_eq!(compare(&new), Some(1));
+}
+
+#[test]
+fn a_run_is_never_part_of_its_own_baseline() {
+    let folder = tempdir().unwrap();
+    for night in 0..16 {
+        let verdict = if night == 15 { Verdict::Fail } else { Verdict::Pass };
+        write_runs(folder.path(), &[(&night.to_string(), verdict)]);
+    }
+    let all = name(folder.path());
+    let recent = Vec::from_iter((8..16).map(|night| format!("{all}/{night}")));
+    let mut words = vec!["report", "--baseline", all];
+    words.extend(recent.iter().map(String::as_str));
+    assert_eq!(upheaval(&words).status.code(), Some(1));
+    assert_eq!(upheaval(&["report", all, "--baseline", all]).status.code(), Some(2));
+}
+
+#[test]
+fn a_failure_is_not_hidden_below_another_run_behind_a_dead_link_or_in_an_unfinished_run() {
+    let folder = tempdir().unwrap();
+    let gate = |place: &str| upheaval(&["report", "--exit-code", name(&folder.path().join(place))]);
+    write_runs(folder.path(), &[("nested", Verdict::Pass), ("nested/below", Verdict::Fail)]);
+    assert_eq!(gate("nested").status.code(), Some(1));
+
+    write_runs(folder.path(), &[("linked/east", Verdict::Pass)]);
+    std::os::unix::fs::symlink("missing", folder.path().join("linked/west")).unwrap();
+    assert_eq!(gate("linked").status.code(), Some(2));
+
+    let soak = journal(Story::new(None).eventful_round().end_round(Verdict::Fail));
+    write(folder.path(), "fleet/soak/journal.jsonl", soak);
+    let output = gate("fleet");
+    assert_eq!(output.status.code(), Some(1));
+    assert!(stdout(&output).contains("round 1 failed"), "{output:?}");
 }
 
 #[test]

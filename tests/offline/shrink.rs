@@ -157,7 +157,7 @@ fn shrink_refuses_what_it_cannot_use_blames_an_upgrade_that_fails_alone_and_says
         (
             4,
             "--simulate=healthy --from bad --out b --tries 1",
-            "would not come again: the check `completed` failed in 0 of 3",
+            "could not be reproduced: the check `completed` failed in 0 of 3",
         ),
     ] {
         let said = exits(here, code, &format!("upheaval shrink drill.yaml {flags}"));

@@ -263,9 +263,10 @@ async fn a_rebooted_worker_whose_node_is_deleted_has_not_come_back() {
 #[tokio::test(start_paused = true)]
 async fn an_operator_that_goes_in_mid_upgrade_was_dropped_only_if_that_was_seen() {
     let path = "/apis/config.openshift.io/v1/clusteroperators";
-    for (watched, verdict, words) in
-        [(true, Verdict::Pass, ""), (false, Verdict::Inconclusive, "retired is gone")]
-    {
+    for (watched, verdict, words) in [
+        (true, Verdict::Pass, ""),
+        (false, Verdict::Inconclusive, "retired went while upheaval was not watching"),
+    ] {
         let (bench, folder) = (Bench::new(QUICK).await, Memory::default());
         let operators = &CLUSTER_OPERATORS.collection;
         let mut retired = meddle(&bench, operators.get("dns")).await;

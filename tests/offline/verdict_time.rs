@@ -56,7 +56,7 @@ async fn a_jump_of_the_wall_clock_is_no_settle_period_and_no_proof_of_a_budget()
     sleep(seconds(30)).await;
     let jumped = bench.sim.now();
     bench.sim.move_wall_clock(SignedDuration::from_mins(10));
-    assert_ended(&*process.run().await, Verdict::Inconclusive, "nobody observed 10m");
+    assert_ended(&*process.run().await, Verdict::Inconclusive, "did not observe 10m");
     assert!(bench.sim.now().duration_since(jumped).as_secs() >= 60);
 }
 
@@ -111,7 +111,7 @@ async fn a_recreate_switch_that_nobody_saw_is_inconclusive() {
         let run =
             bench.start(&if keeps_its_folder { folder } else { Memory::default() }).run().await;
         match unseen {
-            true => assert_ended(&run, Verdict::Inconclusive, "nobody saw the pods of"),
+            true => assert_ended(&run, Verdict::Inconclusive, "did not see the pods of"),
             false => assert_passed(&run, &bench.sim),
         }
     }
@@ -133,7 +133,10 @@ async fn a_reboot_that_ends_while_nobody_watches_has_no_recovery_time() {
         [&json!("confirmed"), &Value::Null]
     );
     assert_eq!(run.totals().faults["reboot"].recovery_millis, 0);
-    assert!(message(&run, CheckId::Named("nodesReturn".into())).contains("nobody saw how soon"));
+    assert!(
+        message(&run, CheckId::Named("nodesReturn".into()))
+            .contains("while upheaval was not watching")
+    );
 }
 
 #[tokio::test(start_paused = true)]

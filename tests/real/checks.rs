@@ -69,7 +69,7 @@ fn a_breach_in_prometheus_fails_and_rolls_back_and_one_from_before_is_refused() 
     assert!(!drill.failures().contains("Watchdog"));
     assert_says(
         &cluster.exits(3, "run drill.yaml --yes --out again"),
-        &["check errors cannot pass", "breached already"],
+        &["check errors cannot pass", "fails before the drill"],
     );
 }
 

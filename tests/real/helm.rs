@@ -14,10 +14,9 @@ fn a_chart_is_rolled_back_at_half_and_the_next_upgrade_works() {
     let restored =
         format!("{AT_HALF}checks: [{{kind: restored, namespaces: [{}]}}]", release.namespace);
     release.drill("chart: ./v2, set: {tag: \"2\"}", &restored);
-    assert_says(
-        &release.start(DRY_RUN).exits(0),
-        &["from shop-1.0.0 (revision 1) to shop-2.0.0", "8 pods", "cannot be foreseen"],
-    );
+    let plan = release.start(DRY_RUN).exits(0);
+    assert_says(&plan, &["from shop-1.0.0 (revision 1) to shop-2.0.0", "8 pods"]);
+    assert!(!plan.contains("cannot be foreseen"), "it has no fault");
     assert_eq!(release.history().len(), 1);
 
     release.stop_at_half();

@@ -148,6 +148,6 @@ fn seconds_in_which_the_process_stood_still_are_no_proof_of_a_budget() {
     rolls_back(&cluster);
     cluster.gate.open();
     drill.exits(4);
-    assert_says(text(&drill.report()["reason"]), &["nobody observed"]);
+    assert_says(text(&drill.report()["reason"]), &["did not observe"]);
     assert_eq!(counted_outages(&drill), [] as [Value; 0]);
 }

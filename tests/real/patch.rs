@@ -144,7 +144,7 @@ fn someone_elses_change_is_named_and_left_and_the_other_paths_are_restored() {
 fn a_failed_object_a_pruned_field_and_an_unquoted_version_are_each_named() {
     let cluster = with_database();
     cluster.drill(&[&DRILL.replace("{version: \"16.4\"", "{version: 16.4")]);
-    assert_says(&cluster.exits(3, RUN), &["spec.version of Database/default/main is a text"]);
+    assert_says(&cluster.exits(3, RUN), &["spec.version of Database/default/main is a string"]);
 
     cluster.drill(&[&DRILL.replace("{version:", "{versoin:"), "  onFailure: rollback\n"]);
     assert_says(&cluster.exits(3, RUN), &["unknown field \"spec.versoin\""]);

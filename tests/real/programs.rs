@@ -106,7 +106,7 @@ fn a_fault_that_is_over_by_itself_is_reported_for_as_long_as_it_was_seen() {
     command_fault(&cluster, ["touch fault", proof, "touch healed"], "duration: 60s");
     let mut drill = cluster.start(RUN);
     let said = Vec::from_iter(drill.exits(0).split_whitespace()).join(" ");
-    assert_says(&said, &["of the planned 1m", "it was over by itself"]);
+    assert_says(&said, &["of the planned 1m", "the fault ended by itself"]);
     let fault = only_fault(&drill);
     let [from, to]: [jiff::Timestamp; 2] =
         ["from", "to"].map(|key| text(&fault[key]).parse().unwrap());

@@ -15,7 +15,7 @@ fn fails_for_good(release: &HelmRelease) -> String {
     let mut drill = release.start(RUN);
     drill.exits(1);
     assert!(drill.entries("programStarted").len() <= 6);
-    assert_says(&drill.failures(), &["with no fault near", "take the upgrade back by hand"]);
+    assert_says(&drill.failures(), &["while no fault was active", "roll back by hand"]);
     release.assert_has_status("failed");
     text(&drill.report()["reason"]).to_owned()
 }

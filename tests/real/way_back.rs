@@ -295,13 +295,13 @@ fn an_upgrade_that_ends_while_the_rollback_hook_runs_is_inconclusive_also_from_t
     release.running_hook("unmigrate");
     drill.until("the result is in the checkpoint", |_| {
         let checkpoint = cluster.get(&format!("{HOME}/configmaps/upheaval-checkpoint"));
-        checkpoint.to_string().contains("ran on to its end")
+        checkpoint.to_string().contains("completed before the rollback took effect")
     });
     drill.kill();
     release.end_hook("unmigrate", "Succeeded");
 
     let mut drill = release.start("run drill.yaml --yes --out elsewhere");
-    assert_says(&drill.exits(4), &["ran on to its end"]);
+    assert_says(&drill.exits(4), &["completed before the rollback took effect"]);
     assert_eq!(drill.checks_not_passed(), ["rollback-point: inconclusive"]);
     release.assert_is_on_the_old_chart();
 }
@@ -344,7 +344,7 @@ rollback: {at: 10%}
         drill.entries("progress").iter().any(|step| step["updated"] == 6)
     });
     set(&parts, "1");
-    assert_says(&drill.exits(4), &["due at 10%", "ran on to its end"]);
+    assert_says(&drill.exits(4), &["due at 10%", "completed before the rollback took effect"]);
 }
 
 mod slow {

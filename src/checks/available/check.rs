@@ -42,7 +42,10 @@ fn default_name() -> String {
 impl Check for Available {
     fn validate(&self, entry: &Field, _: &DrillSettings) -> Result<(), KeyError> {
         if self.namespaces.is_empty() && self.operators.is_empty() {
-            return Err(entry.refuse("it would look at nothing", "add `namespaces` or `operators`"));
+            return Err(entry.refuse(
+                "this check names no namespace and no operator",
+                "add `namespaces` or `operators`",
+            ));
         }
         Ok(())
     }

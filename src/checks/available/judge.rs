@@ -126,7 +126,7 @@ impl Available {
         names.retain(|name| !upgraded.contains(name));
         if names.is_empty() {
             let namespaces = self.namespaces.join(", ");
-            return Err(format!("no workload in {namespaces} has pods and is left as it is"));
+            return Err(format!("every workload in {namespaces} is being upgraded or has no pods"));
         }
         let mut kept = parse_baseline(&names);
         if let Some(problem) = self.update_and_find_problem(snapshot, &mut kept) {

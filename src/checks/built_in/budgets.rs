@@ -28,7 +28,7 @@ pub fn judge_probe(probe: &Probe, round: &Round, now: Timestamp) -> Option<Check
     Some(if down > budget {
         budget_check_result(name, Verdict::Fail, measured)
     } else if down.saturating_add(unobserved) > budget {
-        let message = format!("{measured}, but nobody observed {unseen} of the round");
+        let message = format!("{measured}, but upheaval did not observe {unseen} of the round");
         budget_check_result(name, Verdict::Inconclusive, message)
     } else {
         budget_check_result(name, Verdict::Pass, measured)

@@ -51,18 +51,15 @@ fn why_it_missed(fault: &ConfiguredFault, record: &FaultRecord, round: &Round) -
     let went_first = record.intent.point.is_some_and(|point| point.first);
     if began_later && went_first {
         format!(
-            "the one on {victim} was over before anything had changed, as the request had to wait for \
-             the API or a hook ran: place it later, like `at: 10%`, or in a hold"
+            "the fault on {victim} was over before anything had changed, because the request waited for the API or a hook ran first. Start the fault later, such as `at: 10%`, or in a hold"
         )
     } else if began_later {
         format!(
-            "the one on {victim} was over before anything had changed, as while a hook runs: \
-             place it with `at`, like `at: 10%`, or in a hold"
+            "the fault on {victim} was over before anything had changed, which happens while a hook runs. Start the fault with `at: 10%`, or in a hold"
         )
     } else {
         format!(
-            "{victim} was not seen to go down before the last request reached its target: \
-             start it sooner with `at`, or in a hold"
+            "{victim} was not seen to go down before the rollout finished. Start the fault sooner with `at`, or in a hold"
         )
     }
 }
@@ -73,10 +70,10 @@ fn why_none_was_proven(fault: &ConfiguredFault, round: &Round) -> String {
         last.and_then(|record| Some((record.intent.victim_name(), record.end.as_ref()?)));
     match (last_end, round.holds.last()) {
         (Some((place, end)), _) => format!("on {place}, {}", end.value.detail),
-        (None, Some(hold)) => format!("the last hold was: {}", hold.message),
-        _ if round.plan.faults_alone => "`duration` was over before it had its turn".to_owned(),
+        (None, Some(hold)) => format!("the fault was on hold: {}", hold.message),
+        _ if round.plan.faults_alone => "`duration` ended before this fault could start".to_owned(),
         _ if round.faults.iter().any(|record| record.name != fault.name) => {
-            "it never had its turn beside the other faults".to_owned()
+            "other faults were running whenever this one was due".to_owned()
         }
         _ if let Some((leg, share)) = fault.schedule.starting_point() => {
             format!("the {leg} was never seen under way at {share}%")
@@ -93,7 +90,7 @@ fn judge_recovery(fault: &ConfiguredFault, round: &Round) -> Option<CheckResult>
     let records = || round.faults_named(&fault.name);
     let message = match records().filter_map(FaultRecord::recovery_time).max() {
         Some(slowest) => format!("the slowest took {}", format_duration(slowest)),
-        None => "they came back, and nobody saw how soon".to_owned(),
+        None => "the nodes came back while upheaval was not watching".to_owned(),
     };
     let applies = records().any(FaultRecord::is_confirmed) && round.unrecovered_fault().is_none();
     applies.then(|| fault.labels().recovered.into_check_result(Verdict::Pass, message))

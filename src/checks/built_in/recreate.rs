@@ -65,7 +65,8 @@ fn judge_period(
     let mut last = &period.before;
     for mix in mixes {
         if last.original && mix.value.updated || last.updated && mix.value.original {
-            let message = format!("nobody saw the pods of {workload} switch before {}", mix.at);
+            let message =
+                format!("upheaval did not see the pods of {workload} switch before {}", mix.at);
             return (Verdict::Inconclusive, message);
         }
         last = &mix.value;
@@ -84,7 +85,8 @@ fn judge_period(
         format!("the longest gap was {empty:.1}s with no pod, and {unready:.1}s with none ready");
     let unobserved = round.unobserved_time();
     if !unobserved.is_zero() {
-        message += &format!("; nobody observed {} of the round", format_duration(unobserved));
+        message +=
+            &format!("; upheaval did not observe {} of the round", format_duration(unobserved));
     }
     (Verdict::Pass, message)
 }

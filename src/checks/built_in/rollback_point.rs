@@ -277,7 +277,7 @@ pub fn judge_running_rollback(
         return missed(&why);
     }
     if rollback.upgrade_ran_to_end(status, now) {
-        return missed("the upgrade ran on to its end before the request took effect");
+        return missed("the upgrade completed before the rollback took effect");
     }
     if let Some(why) = rollback.why_undo_started_late() {
         return missed(&why);
@@ -288,7 +288,9 @@ pub fn judge_running_rollback(
     let Some(gap) = rollback.gap_hiding_rollback(now).map(format_duration) else {
         return Some(rollback.on_time_result());
     };
-    missed(&format!("the upgrade may have run on to its end in the {gap} that nobody watched"))
+    missed(&format!(
+        "the upgrade may have completed during the {gap} that upheaval was not watching"
+    ))
 }
 
 pub fn judge(JudgeInputs { round, .. }: JudgeInputs) -> Vec<CheckResult> {
@@ -303,10 +305,10 @@ pub fn judge(JudgeInputs { round, .. }: JudgeInputs) -> Vec<CheckResult> {
     }
     let why = match round.rollback().map(|(_, details)| details.cause) {
         None | Some(RollbackCause::Planned) => "it was never requested",
-        Some(RollbackCause::Failure) => "a failure brought it on first",
-        Some(RollbackCause::Budget) => "an exceeded budget brought it on first",
+        Some(RollbackCause::Failure) => "a failure triggered the rollback earlier",
+        Some(RollbackCause::Budget) => "an exceeded budget triggered the rollback earlier",
         Some(RollbackCause::Interrupted) => "the upgrade's program was cut short first",
-        Some(RollbackCause::Abort) => "an abort brought it on first",
+        Some(RollbackCause::Abort) => "an abort triggered the rollback earlier",
     };
     vec![missed_result(trigger, why)]
 }

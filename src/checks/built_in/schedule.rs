@@ -53,6 +53,6 @@ fn why_it_never_started(round: &Round, ScheduledFault { point, .. }: &ScheduledF
     match round.holds.iter().rfind(|hold| hold.from < over && hold.to.is_none_or(|to| to > due)) {
         Some(hold) => format!("it was held: {}", hold.message),
         None if round.is_cut_short() => "the round was cut short first".to_owned(),
-        None => format!("{leg} was over before the fault ahead of it was"),
+        None => format!("{leg} ended while the previous fault was still running"),
     }
 }

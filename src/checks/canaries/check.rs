@@ -108,7 +108,7 @@ impl Check for Canaries {
             Permission::new(&["create"], Collection::NAMESPACES),
             Permission::new(&["list", "delete"], own_namespace()),
             Permission {
-                if_missing: Some("`canaries` makes only the kinds that it may"),
+                if_missing: Some("`canaries` skips the kinds that RBAC does not let it create"),
                 ..objects
             },
         ]

@@ -129,7 +129,7 @@ pub async fn make_first_canaries(
         }
     }
     if ledger.manifests.is_empty() {
-        return Err("the cluster takes none of the built-in manifests".to_owned());
+        return Err("the cluster accepts none of the built-in manifests".to_owned());
     }
 
     let began = Instant::now();
@@ -153,7 +153,7 @@ pub async fn make_first_canaries(
     let timeout = format_duration(timeout);
     let unchecked = [
         (!left_out.is_empty())
-            .then(|| format!("{refused}, which the starting version does not take")),
+            .then(|| format!("{refused}, which the starting version does not accept")),
         (!unfinished.is_empty()).then(|| {
             format!("whether {slow} finish, as they did not within {timeout} before the upgrade")
         }),

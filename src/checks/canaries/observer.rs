@@ -134,7 +134,7 @@ impl Observer for CanaryObserver {
         let found = found.map_err(|error| format!("namespaces cannot be listed ({error})"))?;
         if found.iter().any(|found| found.metadata.label(OWNER_LABEL.0) != Some(OWNER_LABEL.1)) {
             return Err(format!(
-                "it deletes the namespace {CANARY_NAMESPACE}, which someone else has made: remove that"
+                "the namespace {CANARY_NAMESPACE} exists and is not upheaval's, but this check would delete it: remove that namespace first"
             ));
         }
         for manifest in self.manifests.iter().filter(|manifest| !manifest.is_built_in) {
@@ -142,7 +142,7 @@ impl Observer for CanaryObserver {
             if kinds.iter().any(|kind| kind.collection.kind == manifest.kind() && !kind.namespaced)
             {
                 return Err(format!(
-                    "{} is in no namespace, and canaries stay in theirs: remove it",
+                    "{} is cluster-scoped, and canaries must be namespaced: remove it from `manifests`",
                     manifest.label()
                 ));
             }

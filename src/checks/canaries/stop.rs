@@ -193,7 +193,7 @@ impl<'a> Examination<'a> {
         } else if was_taken {
             found.notes.push(format!("a canary of {sentence}"));
         } else if self.copies.acknowledged == 0 && self.stop.is_last {
-            found.doubts.push(format!("no version took the manifest: {sentence}"));
+            found.doubts.push(format!("no version accepted the manifest: {sentence}"));
         }
     }
 

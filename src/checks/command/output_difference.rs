@@ -37,7 +37,7 @@ pub fn describe(before: Option<&[u8]>, after: &[u8]) -> String {
     let [before, after] = [before, after]
         .map(|all| Redacted::new(as_text(&all[from..all.len().min(offset + CONTEXT_BYTES)])));
     if before == after {
-        return format!("printed another secret than before{place}");
+        return format!("printed a different secret than before{place}");
     }
     let same = Vec::from_iter(before.chars().take(common_prefix(before.chars(), after.chars())));
     let line_start = same.iter().rposition(|letter| *letter == '\n').map_or(0, |index| index + 1);

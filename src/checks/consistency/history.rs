@@ -39,13 +39,18 @@ pub struct Anomaly {
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, derive_more::Display)]
-#[display("client {client} wrote version {number} ({} to {}, acknowledged)", time_of_day(*began), time_of_day(*ended))]
+#[display("client {client} wrote version {number} (sent at {}, acknowledged at {})", time_of_day(*began), time_of_day(*ended))]
 struct AcknowledgedWrite {
     client: usize,
     id: u64,
     number: u64,
     began: Timestamp,
     ended: Timestamp,
+}
+
+/// The name of the ConfigMap that is this register.
+pub fn register_name(register: usize) -> String {
+    format!("upheaval-register-{register}")
 }
 
 fn time_of_day(at: Timestamp) -> impl fmt::Display {
@@ -130,8 +135,9 @@ impl RegisterHistory {
             let [began, ended] = [began, now].map(time_of_day);
             let number = found.number;
             let read = format!("client {client} read version {number} ({began} to {ended})");
+            let name = register_name(register);
             let proof =
-                format!("in register {register}, {write}, and then {read}, which lacks that write");
+                format!("ConfigMap {name}: {write}, but then {read}, which lacks that write");
             self.add_anomaly(Anomaly {
                 broken: Guarantee::ReadsAreFresh,
                 proof,
@@ -151,9 +157,10 @@ impl RegisterHistory {
         next.writes[client] = self.last_id;
         if let Some(lost) = call.write_missing_from(base) {
             let at = time_of_day(began);
-            let swap = format!("compare-and-swap at {at} took effect on version {}", base.number);
+            let name = register_name(register);
+            let number = base.number;
             let proof = format!(
-                "in register {register}, {lost}, and then client {client}'s {swap}, which lacks that write"
+                "ConfigMap {name}: {lost}, but at {at} client {client} wrote over version {number}, which lacks that write"
             );
             let anomaly = Anomaly { broken: Guarantee::WritesSurvive, proof, since: lost.began };
             self.doubts.push(SuspectWrite { register, client, id: self.last_id, anomaly });
@@ -202,9 +209,9 @@ impl RegisterHistory {
                 format!("version {} (resource version {last_resource_version})", last.number);
             let next = format!("version {} (resource version {resource_version})", found.number);
             let at = time_of_day(now);
-            let proof = format!(
-                "in register {register}, the watch gave {first}, and next, at {at}, {next}"
-            );
+            let name = register_name(register);
+            let proof =
+                format!("ConfigMap {name}: the watch sent {first}, and at {at} it sent {next}");
             self.add_anomaly(Anomaly { broken: Guarantee::WatchesAreComplete, proof, since: now });
         }
     }

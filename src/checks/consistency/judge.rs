@@ -49,7 +49,7 @@ pub fn judge_history(history: &RegisterHistory, coverage: &HistoryCoverage) -> V
     let unwritten = coverage.unwritten.as_ref().map(|why| format!("the last writes failed: {why}"));
     let doubt = unwritten.as_deref().or(coverage.forgotten.as_deref());
     let is_behind = !coverage.watch_caught_up || *events == 0;
-    let behind = is_behind.then_some("the watch never gave the last writes");
+    let behind = is_behind.then_some("the watch never delivered the last writes");
     let result = |promise: Guarantee, doubt: Option<&str>, passed: &str| match doubt {
         Some(doubt) => listed_result(promise.id(), Verdict::Inconclusive, doubt),
         None => listed_result(promise.id(), Verdict::Pass, passed),

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::judge::{HistoryCoverage, judge_history};
-use super::{CLIENTS, REGISTERS, RegisterHistory, Version};
+use super::{CLIENTS, REGISTERS, RegisterHistory, Version, register_name};
 use crate::checks::{
     Baseline, LiveRound, Observer, PreflightView, RoundHost, RoundId, not_checked,
 };
@@ -54,10 +54,6 @@ pub fn registers() -> Collection {
 
 fn config_maps() -> Collection {
     Collection::CONFIG_MAPS.within(OWN_NAMESPACE)
-}
-
-fn register_name(register: usize) -> String {
-    format!("upheaval-register-{register}")
 }
 
 /// Anything that we did not write reads as a register that has never been written.

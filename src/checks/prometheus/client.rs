@@ -103,7 +103,7 @@ impl PrometheusClient {
 
     pub async fn server_time(&self) -> Result<f64, String> {
         let time = self.ask("time()").await?.data.time();
-        time.ok_or_else(|| "Prometheus did not tell its time".to_owned())
+        time.ok_or_else(|| "Prometheus did not report its time".to_owned())
     }
 
     async fn rule_groups(&self) -> Result<Answer<RuleGroups>, String> {

@@ -70,11 +70,11 @@ impl QueryObserver {
         let prometheus = PrometheusClient::connect(tools)?;
         let answer = prometheus.ask(&self.query).await?;
         if let Some(breach) = answer.data.describe_found_series() {
-            return Err(format!("it is breached already: {breach}"));
+            return Err(format!("the check fails before the drill: {breach}"));
         }
         // A store may be away only for a moment, and the question at the end covers this moment too.
         if let Err(partial) = answer.whole_data() {
-            let effect = "it is inconclusive unless that mends";
+            let effect = "the check will be inconclusive unless that is fixed";
             tracing::warn!("{}", sanitize(&format!("check {}: {partial}; {effect}", self.id)));
         }
         if prometheus.ask(IS_SCRAPING).await?.data.describe_found_series().is_none() {

@@ -40,7 +40,7 @@ impl Check for RestoredSettings {
     }
 
     fn permissions(&self, _: Option<&dyn PlatformApi>) -> Vec<Permission> {
-        let if_missing = Some("`restored` looks only where it may");
+        let if_missing = Some("`restored` skips what RBAC does not let it list");
         vec![Permission { if_missing, ..Permission::new(&["list"], Collection::EVERYTHING) }]
     }
 

@@ -326,10 +326,13 @@ impl Observer for UndisturbedObserver {
                 Some(format!("the end of the round, as the workloads cannot be listed ({error})"))
             }
             Ok(()) if !has_gap => None,
-            Ok(()) if away.is_zero() => Some("what happened while a watch was broken".to_owned()),
-            Ok(()) => {
-                Some(format!("what happened in {} that nobody observed", format_duration(away)))
+            Ok(()) if away.is_zero() => {
+                Some("brief restarts or scaling while the API could not be watched".to_owned())
             }
+            Ok(()) => Some(format!(
+                "what happened during {} that upheaval did not observe",
+                format_duration(away)
+            )),
         };
         let passes = [
             (all > 0)

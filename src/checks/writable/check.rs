@@ -34,7 +34,7 @@ impl Check for Writable {
     }
 
     fn permissions(&self, _: Option<&dyn PlatformApi>) -> Vec<Permission> {
-        let if_missing = Some("`writable` asks only where it may");
+        let if_missing = Some("`writable` skips what RBAC does not let it patch");
         vec![Permission {
             if_missing,
             ..Permission::new(&["list", "patch"], Collection::EVERYTHING)

@@ -73,8 +73,9 @@ impl<'a> Refused<'a> {
         let parts = [
             (!self.without_right.is_empty())
                 .then(|| format!("{resources}, wherever we may not patch them")),
-            (!self.by_policy.is_empty())
-                .then(|| describe_objects(&self.by_policy, "may not be written by us")),
+            (!self.by_policy.is_empty()).then(|| {
+                describe_objects(&self.by_policy, "may not be written with the drill's credentials")
+            }),
             (!self.unanswered.is_empty())
                 .then(|| format!("{unanswered}, for which the API gave no answer")),
         ];

@@ -113,7 +113,7 @@ fn check_programs(settings: &LabSettings, folder: &Path) -> CommandResult<()> {
             };
             let name = program_name(words);
             return Err(CommandError::cluster(format!(
-                "`{key}` names {name}, which is no executable file: {fix}"
+                "`{key}` names {name}, which is not an executable file: {fix}"
             )));
         }
     }

@@ -128,7 +128,7 @@ impl ClusterCopy {
     pub fn describe(&self, shown: usize, separator: &str) -> String {
         let count: usize = self.objects.values().map(BTreeMap::len).sum();
         let mut text = format!(
-            "The copy has {count} objects, from {} and the cluster's own kinds. The lab's controllers make the rest.\n",
+            "The copy has {count} objects: the cluster-scoped ones, and those in {}. The lab's controllers make the rest.\n",
             self.namespaces
         );
         for (what, labels) in &self.differences {

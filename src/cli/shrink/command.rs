@@ -60,7 +60,7 @@ fn run_tries(
         if begun.is_none() && deadline.is_some_and(|deadline| Instant::now() + longest > deadline) {
             let took = format_duration(longest);
             terminal::note(&format!(
-                "--budget leaves no time for another try, which can take {took}; the same command goes on from here"
+                "--budget leaves no time for another try, which can take {took}; run the same command to continue"
             ));
             return Ok(4);
         }
@@ -72,14 +72,14 @@ fn run_tries(
         save_record_and_schedule(subject, record)?;
         let began = Instant::now();
         let Some(run) = runner.run(number, &faults, deadline)? else {
-            terminal::note("stopped; the same command goes on from here");
+            terminal::note("stopped; run the same command to continue");
             return Ok(signals::exit_code(&runner.stop));
         };
         let is_done = record_try(subject, record, &run, &faults, began.elapsed());
         save_record_and_schedule(subject, record)?;
         if let Some(why) = reason_to_stop(&run).or((!is_done).then(|| run.verdict_reason())) {
             let message =
-                format!("try {number}: {}\nThe same command goes on from here.", sanitize(&why));
+                format!("try {number}: {}\nRun the same command to continue.", sanitize(&why));
             return Err(CommandError { code: if run.aborted { 4 } else { 3 }, message });
         }
     }

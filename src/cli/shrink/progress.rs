@@ -67,7 +67,7 @@ pub fn final_summary(subject: &FailureToShrink, search: Search, replay: Option<S
         let tries = search.tries.len();
         return if search.plan().is_empty() {
             format!(
-                "The failure would not come again: the check `{check}` failed in 0 of {tries} tries with all its faults. A higher --tries goes on from here.\n"
+                "The failure could not be reproduced: the check `{check}` failed in 0 of {tries} tries with all its faults. To try more often, run the command again with a higher --tries.\n"
             )
         } else {
             format!(

@@ -145,7 +145,7 @@ impl<'a> TryRunner<'a> {
     fn explain_refusal(&self, refusal: StartRefusal) -> CommandError {
         let mut error = refusal_to_error(refusal, self.subject.scenario.is_some());
         if error.code == 3 && !self.subject.has_own_cluster() {
-            error.message += "\nMend the cluster, and run the same command again.";
+            error.message += "\nRepair the cluster, and run the same command again.";
             if self.subject.drill.reset.is_none() {
                 error.message += " With `reset` in the drill file, it is rebuilt between tries.";
             }
@@ -168,7 +168,10 @@ async fn run_when_ready(launch: &Launch, connection: &Connection, limit: Instant
         match launch.run_on_cluster(connection.clone()).await {
             Err(StartRefusal::Preflight(problems)) if Instant::now() < limit => {
                 if !std::mem::replace(&mut has_warned, true) {
-                    tracing::warn!("waiting for a fit cluster: {}", sanitize(&problems.join("; ")));
+                    tracing::warn!(
+                        "waiting for a healthy cluster: {}",
+                        sanitize(&problems.join("; "))
+                    );
                 }
                 tokio::select! {
                     () = tokio::time::sleep(ASK_AGAIN_EVERY) => {}

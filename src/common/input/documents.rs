@@ -110,7 +110,7 @@ pub(super) fn refuse_too_many_values(dump: &str) -> Result<(), SyntaxError> {
     if estimate_values(dump) <= max {
         return Ok(());
     }
-    let cause = format!("by its punctuation, the file is past the limit of {max} values");
+    let cause = format!("the file appears to exceed the limit of {max} values");
     Err(SyntaxError { line: 1, column: 1, cause, fix: "save each kind to a file of its own" })
 }
 

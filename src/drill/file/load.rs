@@ -105,7 +105,7 @@ fn read_drill(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
         return Err(root
             .key("upgrade")
             .key(target.kind().key)
-            .refuse("this upgrades only a lab", fix));
+            .refuse("`upgrade.kubernetes` works only in a lab", fix));
     }
     if let Some(RollbackSettings { at: Some(RollbackAt::Component(name)), .. }) =
         &mut settings.rollback

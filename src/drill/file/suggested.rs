@@ -134,7 +134,7 @@ impl SuggestedDrill {
             SuggestedUpgrade::Release { .. } => "at: 50% # of the release's operators updated",
             _ if self.outlasts_a_fault() => "at: 50% # of the pods updated",
             _ => {
-                "at: 100% # this rollout is shorter than a fault, so it has no time for two\n  \
+                "at: 100% # this rollout is shorter than a fault, so there is no time for two faults\n  \
                  hold: 10s # on the new version, and until the first fault has recovered"
             }
         };

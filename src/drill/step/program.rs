@@ -15,7 +15,7 @@ const STANDSTILL: Duration = Duration::from_secs(30);
 const STANDSTILL_IN_MID_CHANGE: Duration = Duration::from_secs(5 * 60);
 
 fn never_succeeded(program: &str) -> String {
-    format!("{program} never succeeded, so take the upgrade back by hand")
+    format!("{program} never succeeded, so roll back by hand")
 }
 
 fn undo_failure_event(message: String) -> Event {
@@ -54,7 +54,7 @@ impl StepInputs<'_> {
         }
         let name = self.program_name(leg)?;
         let message = format!(
-            "{name} {}. It failed in this way {} times with no fault near, so {} cannot complete",
+            "{name} {}. It failed in this way {} times while no fault was active, so {} cannot complete",
             error.message,
             error.count,
             self.describe_goal(leg)
@@ -92,7 +92,7 @@ impl StepInputs<'_> {
             let left = self
                 .drill
                 .missing_for_rollback()
-                .map_or("", |_| ", with no `undo` to take it back");
+                .map_or("", |_| ", and there is no `undo` to roll it back");
             let message =
                 format!("{name} {detail}, and the upgrade went no further for {stood}{left}");
             self.record_inconclusive(CheckId::NotCutShort, message)

@@ -156,7 +156,7 @@ impl StepInputs<'_> {
         let message = if reverse {
             format!(
                 "the rollback fails with {message}. It has not gone through since {since}, so the \
-                 cluster is still asked to run {to}: take it back to {original} by hand"
+                 cluster is still asked to run {to}: roll it back to {original} by hand"
             )
         } else {
             format!("the request for {to} has not gone through since {since}: {message}")

@@ -97,7 +97,7 @@ pub fn decide_from_report(
     }
     let pull_failure = pod.and_then(|pod| node_pod::describe_pull_failure(pod, "image"));
     let called_off = record.withdrawn.as_ref().map(|why| format!("it was called off: {why}"));
-    let silent = "its pod never said that the fault had acted and was over".to_owned();
+    let silent = "the fault's pod never reported that the fault had acted and ended".to_owned();
     let why = pull_failure.clone().or(called_off).unwrap_or(silent);
     // A fault does not outlive its script.
     if pod.is_some_and(|pod| !pod.summary.runs) {

@@ -194,7 +194,7 @@ pub fn leaderless_leases(snapshot: &Snapshot, since: Timestamp) -> Vec<HealthPro
     });
     let problem = |lease: &LeaseRenewal| HealthProblem::System {
         id: format!("Lease {}", lease.metadata.name),
-        what: "is no longer renewed, so nothing leads".to_owned(),
+        what: "is no longer renewed, so there is no leader".to_owned(),
     };
     lapsed.map(problem).collect()
 }

@@ -44,7 +44,8 @@ fn pool_problems(pool: &MachineConfigPool, inventory: &Inventory) -> Vec<HealthP
     }
     let empty = pool.status.machine_count == 0 && had.is_some_and(|had| had.size > 0);
     let wait = (!paused).then_some("wait for it, or fix it");
-    let unpause = Some("an upgrade cannot complete so; set its `spec.paused` to false");
+    let unpause =
+        Some("an upgrade cannot complete while it is paused: set its `spec.paused` to false");
     let states = [
         (pool.degraded_reason().map(|why| format!("is degraded: {why}")), Some("degraded"), wait),
         (paused.then(|| "is paused".to_owned()), Some("paused"), unpause),

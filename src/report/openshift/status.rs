@@ -234,7 +234,7 @@ impl<'a> StatusReport<'a> {
         let row = |(node, verdict): (&Node, Result<(), Hold>)| {
             let (answer, why) = match verdict {
                 Ok(()) if all_known => ("yes", String::new()),
-                Ok(()) => ("yes, by what is known", String::new()),
+                Ok(()) => ("yes, as far as is known", String::new()),
                 Err(hold) => ("no", hold.to_string()),
             };
             let ready = if node.is_ready() { "True" } else { "False" };

@@ -148,7 +148,7 @@ impl<'a> KnownRun<'a> {
         let run = Run::replay(&entries);
         let check = not_aborted::aborted_result(
             "the run is gone from the cluster, and left no verdict there: `upheaval cleanup` gave it up, another \
-             copy finished it, or etcd was restored. To begin anew, give another --out",
+             copy finished it, or etcd was restored. To start a new run, give another --out",
         );
         let of_round =
             run.current_round().map(|_| [Event::Checked(check.clone()), Event::RoundEnded]);

@@ -138,7 +138,7 @@ impl NodeLooks<'_> {
             Ok(Ok(answer)) => answer,
             Ok(Err(error)) => Answer::Silent(error.to_string()),
             Err(_) => {
-                Answer::Silent(format!("its pod said nothing for {}", format_duration(limit)))
+                Answer::Silent(format!("its pod reported nothing for {}", format_duration(limit)))
             }
         };
         // If this fails, the run or `cleanup` removes the pod.
@@ -190,7 +190,7 @@ fn read_answer(fault: &ConfiguredFault, pod: Option<&Pod>) -> Option<Answer> {
     } else if pod.termination_message.trim() == "looked" {
         Some(Answer::CouldFire)
     } else {
-        let ended = (!pod.summary.runs).then(|| "its pod ended without a word".to_owned());
+        let ended = (!pod.summary.runs).then(|| "its pod ended without a report".to_owned());
         node_pod::describe_pull_failure(pod, &fault.key_path("image")).or(ended).map(Answer::Silent)
     }
 }

@@ -166,7 +166,7 @@ impl ProgramHost for LocalHost {
         let path = self.variables.iter().find(|(name, _)| *name == "PATH");
         let path = path.map(|(_, path)| path.clone()).or_else(|| env::var_os("PATH"));
         let Ok(file) = which::which_in(program, path, folder) else {
-            return Some(format!("which is no executable file: {fix}"));
+            return Some(format!("which is not an executable file: {fix}"));
         };
         startable::problem_with_script(&file).or_else(startable::problem_with_tmpdir)
     }
@@ -184,7 +184,9 @@ impl ProgramHost for LocalHost {
         poll_until(|| !is_running(process) || has_reported()).await;
         let end = fs::read(&files.end).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         remove_wrapper_files(process);
-        end.unwrap_or_else(|| ProgramOutcome::Lost.with_detail("ended while no drill watched it"))
+        end.unwrap_or_else(|| {
+            ProgramOutcome::Lost.with_detail("ended while upheaval was not running")
+        })
     }
 
     fn terminate(&self, process: &ProcessIdentity) {

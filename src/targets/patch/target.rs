@@ -73,7 +73,7 @@ impl PatchTarget {
         if let Some((path, new)) = unquoted.find(|(path, _)| at(json, path).is_string()) {
             let given = if new.is_number() { "a number" } else { "a boolean" };
             Some(format!(
-                "{} of {name} is a text, and the patch gives it {given}: put that in quotes",
+                "{} of {name} is a string, and the patch gives it {given}: put that in quotes",
                 path.join(".")
             ))
         } else if leaves.iter().all(|(path, new)| at(json, path) == *new) {
@@ -188,7 +188,7 @@ impl PatchTarget {
         } else if !foreign.is_empty() && request.direction == Direction::Rollback {
             // With their change in place, what is tracked may never come back.
             status.request =
-                RequestStatus::Failed("only our own changes were taken back".to_owned());
+                RequestStatus::Failed("only upheaval's own changes were rolled back".to_owned());
         } else if let Some(path) = state.path_ignored_by_server(request) {
             status.request = RequestStatus::Failed(format!(
                 "the API server did not store {} of {}: check its spelling, and the cluster's webhooks",
@@ -333,7 +333,7 @@ impl Target for PatchTarget {
                 self.change.object
             );
             if upgrading {
-                let effect = "it is left as it is, so take it back by hand";
+                let effect = "it is left as it is, so roll it back by hand";
                 status.request = RequestStatus::TakenOver(format!("{lost}: {effect}"));
             } else {
                 let effect = "the rollback was stored, and cannot be compared with them";

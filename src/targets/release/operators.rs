@@ -158,5 +158,7 @@ pub fn describe_unobserved_drop(snapshot: &Snapshot, round: &Round) -> Option<St
     let (name, _) = round.dropped_components.iter().find(|(name, at)| {
         round.gaps.iter().any(|gap| gap.to <= **at) && snapshot.cluster_operator(name).is_none()
     })?;
-    Some(format!("operator {name} is gone, and nobody saw if the upgrade dropped it"))
+    Some(format!(
+        "operator {name} went while upheaval was not watching, so it is not known whether the upgrade dropped it"
+    ))
 }

@@ -14,7 +14,7 @@ use crate::platforms::openshift::ClusterVersion;
 use crate::targets::PreflightInputs;
 
 pub fn check_hop(hops: &[ReleaseName], inputs: PreflightInputs) -> PreflightFindings {
-    let PreflightInputs { settings: drill, snapshot, hop: index, named_components } = inputs;
+    let PreflightInputs { settings: drill, snapshot, hop: index, named_components, .. } = inputs;
     let (Some(version), Some(hop)) = (snapshot.cluster_version(), hops.get(index)) else {
         let cause = "this cluster has no ClusterVersion, so it is not OpenShift";
         let fix = "check the context, or use `upgrade.workloads` in place of `upgrade.to`";
@@ -83,7 +83,7 @@ fn check_overrides(version: &ClusterVersion, force: bool, found: &mut PreflightF
     let what = format!("`spec.overrides` leaves {} unmanaged", join_first(&unmanaged, 3, ", "));
     let fix = "remove that from the ClusterVersion, or set `upgrade.force: true`";
     if force {
-        found.notes.push(format!("{what}, so the upgrade will pass it over"))
+        found.notes.push(format!("{what}, so the upgrade will skip it"))
     } else {
         found.refuse(format!("{what}, so the cluster would refuse the upgrade: {fix}"))
     }
@@ -169,7 +169,7 @@ fn check_rollback(
             to.version, from.version
         )),
         _ => found.refuse(format!(
-            "the cluster goes back unforced only within a minor version, and the version of {} is not known \
+            "without `force`, the cluster rolls back only within a minor version, and the version of {} is not known \
              yet: name the target by version, or {remedy}",
             to.label()
         )),
@@ -188,7 +188,9 @@ fn check_named_operators(
             Some(nearest) => format!("the nearest is {nearest}"),
             None => "see `oc get clusteroperators`".to_owned(),
         };
-        found.refuse(format!("`{key}` names {name}, which is no operator of the release: {hint}"));
+        found.refuse(format!(
+            "`{key}` names {name}, which is not an operator of the release: {hint}"
+        ));
     }
 }
 

@@ -179,9 +179,9 @@ fn to_evaluation_error(error: ExecutionError) -> EvalError {
             format!("cannot compare a {} with a {}", left.type_of(), right.type_of())
         }
         ExecutionError::UnsupportedIndex(index, value) => {
-            format!("a {} is no index of a {}", index.type_of(), value.type_of())
+            format!("a {} cannot index a {}", index.type_of(), value.type_of())
         }
-        ExecutionError::UnsupportedKeyType(key) => format!("a {} is no key", key.type_of()),
+        ExecutionError::UnsupportedKeyType(key) => format!("a {} cannot be a key", key.type_of()),
         ExecutionError::DuplicateKey(_) => "a map has one key twice".to_owned(),
         error => Redacted::shortened(error.to_string(), 200).into(),
     })

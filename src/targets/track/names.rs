@@ -67,7 +67,7 @@ impl<'a> Scope<'a> {
         }
         let fix = match closest_spelling(name, self.variables.iter().copied()) {
             Some(meant) => format!("did you mean `{meant}`?"),
-            None => format!("write self.{name} for a field, or put a text in quotes"),
+            None => format!("write self.{name} for a field, or put a string in quotes"),
         };
         Err(invalid(format!("there is no variable `{name}`"), fix))
     }

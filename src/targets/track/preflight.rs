@@ -40,7 +40,7 @@ fn entry_problem(objects: MatchedObjects) -> Option<String> {
         Some(format!("{name} {}{}", problem?, objects.describe_values(object, entry.expressions())))
     });
     let problems = Vec::from_iter(problems);
-    let fix = "a drill begins healthy and not updated, so fix the objects or the expressions";
+    let fix = "tracked objects must be healthy and not yet updated at the start, so fix the objects or the expressions";
     (!problems.is_empty())
         .then(|| format!("{key} ({entry}): {}: {fix}", join_first(&problems, 3, "; ")))
 }
@@ -85,7 +85,8 @@ fn naming_problem(counted: &[String], key: &str, name: &str) -> Option<String> {
 
 impl Tracker {
     pub fn preflight(&self, inputs: PreflightInputs) -> PreflightFindings {
-        let PreflightInputs { settings, snapshot, named_components: named, .. } = inputs;
+        let PreflightInputs { settings, snapshot, named_components: named, has_faults, .. } =
+            inputs;
         let plan = self.plan(snapshot, Release::default(), Release::default());
         let mut problems = Vec::from_iter(self.entries(snapshot).filter_map(entry_problem));
         let workloads = workload_baselines(&plan).iter();
@@ -106,6 +107,9 @@ impl Tracker {
             problems
                 .extend(named.iter().filter_map(|(key, name)| naming_problem(&counted, key, name)));
         }
-        PreflightFindings { problems, notes: vec![CANNOT_FORESEE.to_owned()] }
+        PreflightFindings {
+            problems,
+            notes: Vec::from_iter(has_faults.then(|| CANNOT_FORESEE.to_owned())),
+        }
     }
 }

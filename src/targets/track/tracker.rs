@@ -117,7 +117,7 @@ impl Tracker {
             Err(upgrade.key(key).refuse(format!("`{key}` needs `track`"), fix))
         } else if !self.entries.iter().any(shows_progress) {
             let fix = "give an entry `updated`, like self.status.version == \"2\"";
-            Err(upgrade.key("track").refuse("nothing says how far the upgrade is", fix))
+            Err(upgrade.key("track").refuse("no entry shows the upgrade's progress", fix))
         } else {
             Ok(())
         }

@@ -263,8 +263,7 @@ impl<'a> MatchedObjects<'a> {
             let Some(then) = before.fields.get(&path.to_string()) else { continue };
             if key.is_none() && then.keys().any(|value| value.starts_with(HASH_PREFIX)) {
                 unclear = Some(format!(
-                    "{path} cannot be compared with what it was, as the key of its hash ended with an \
-                     earlier process: let the drill create and read Secret upheaval/upheaval-hash-key"
+                    "{path} cannot be compared with what it was, because its hash key was lost when the drill restarted: let the drill create and read Secret upheaval/upheaval-hash-key"
                 ));
                 continue;
             }

@@ -43,7 +43,9 @@ pub fn blockers(snapshot: &Snapshot, entry: &WorkloadUpgrade) -> Vec<String> {
     } else if let Some(why) = live.lag_by_status(true) {
         problems.push(format!("a rollout of {id} is under way ({why}): wait until it completes"));
     } else if let Some(why) = live.health_problem(None).filter(|_| !spec.paused) {
-        problems.push(format!("{id} is not well, whatever its status says ({why}): fix it first"));
+        problems.push(format!(
+            "{id} is not healthy, although its status says so ({why}): fix it first"
+        ));
     }
     problems
 }

@@ -5,6 +5,7 @@ mod fault_timing;
 mod findings;
 mod hold;
 mod lifetime;
+mod manual;
 mod pod_faults;
 mod programs;
 mod rehearse;

@@ -45,6 +45,7 @@ rollback: {{at: 100%, hold: 0s}}\n"
         "faults: [{{kind: delete-pod, {pods}, during: upgrade, delay: 0s}}, {{kind: kill, {pods}, during: hold, at: 100%}}]"
     );
     let drill = lab.drill("crash", &(upgrade("operator:2") + &faults), 0);
+    assert!(!drill.said().contains("can fire on"), "its pod could not look");
     let round = drill.round();
     let [deleted, killed] = items(&round["faults"]) else { panic!("{}", round["faults"]) };
     let revision = |pod: &str| pod.rsplit('-').nth(1).unwrap().to_owned();

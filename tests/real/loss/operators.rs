@@ -80,7 +80,7 @@ fn a_resume_without_the_folder_still_finds_a_loss() {
     );
     assert_says(
         &lines_of(&second, "notChecked"),
-        &["consistency: the last writes", "that nobody observed"],
+        &["consistency: the last writes", "that upheaval did not observe"],
     );
     cluster.assert_nothing_left();
 }

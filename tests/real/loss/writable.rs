@@ -70,6 +70,6 @@ fn what_a_rollback_leaves_unwritable_fails_in_the_servers_words_and_a_policy_aga
     assert!(!failures.contains("guarded"), "{failures}");
     assert_says(
         &lines_of(&drill, "notChecked"),
-        &[&format!("Secret/{here}/guarded may not be written by us")],
+        &[&format!("Secret/{here}/guarded may not be written with the drill's credentials")],
     );
 }
