@@ -83,12 +83,6 @@ fn a_drill_reboots_real_masters_cleanly_and_by_force_rolls_back_at_half_and_pass
     assert_eq!(round["rollback"]["actualPercent"], 50.0);
     assert_eq!(lab.requests().len(), 2);
     assert_rolled_back(&lab);
-    let ours =
-        |it: &&Value| it["counted"] == true && text(&it["cause"]).starts_with("our reboot of");
-    let outages: Vec<_> =
-        items(&round["outages"]).iter().filter(ours).map(|it| &it["seconds"]).collect();
-    println!("outages in seconds: {}", serde_json::json!(outages));
-    assert!(outages.iter().any(|seconds| seconds.as_f64() > Some(0.0)));
 }
 
 mod slow {

@@ -48,7 +48,8 @@ fn cuts_during_a_reboot_are_measured_to_a_quarter_of_a_second() {
     let cluster = Cluster::openshift();
     let relay = Relay::before(&cluster);
     cluster.drill(&[PLAIN_UPGRADE, AT_HALF, ONE_REBOOT]);
-    cluster.gate.hold(&[AT_0_PERCENT, NODES]);
+    // The reboot counts only if the upgrade has begun to change something.
+    cluster.gate.hold(&[AT_24_PERCENT, NODES]);
     let mut drill = cluster.start(RELAYED);
     drill.until("the node reboots", |_| !cluster.actors().reboots().is_empty());
     let errors = [0.5, 0.5, 1.4, 1.4, 5.0].map(|seconds| cut(&relay, &mut drill, seconds));
