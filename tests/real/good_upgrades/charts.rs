@@ -52,9 +52,26 @@ fn finish_rollback_at_half(cluster: &Cluster, release: &HelmRelease, mut drill: 
     let web = release.path("/apis/apps/v1", "deployments/web");
     until("the template is back", || !cluster.get(&web)["spec"].to_string().contains(NEW));
     cluster.gate.open();
+    if cluster.get(&web)["spec"]["strategy"]["type"] == "Recreate" {
+        wake_deployment_controller(cluster, release);
+    }
     drill.exits(0);
     assert_eq!(drill.round()["rollback"]["actualPercent"], 50.0);
     release.assert_is_on_the_old_chart();
+}
+
+/// Under `Recreate`, a pod's deletion wakes the controller only if no pod at all is left. An old pod that a
+/// rolling update has spared can therefore leave the Deployment stuck, which the drill rightly fails.
+fn wake_deployment_controller(cluster: &Cluster, release: &HelmRelease) {
+    let pods = release.path("/api/v1", "pods?labelSelector=app%3Dweb");
+    until("the new pods are gone", || !Value::from(cluster.list(&pods)).to_string().contains(NEW));
+    let sets = release.path("/apis/apps/v1", "replicasets");
+    for name in each(&cluster.list(&sets), "/metadata/name") {
+        cluster.merge(
+            &format!("{sets}/{name}"),
+            json!({"metadata": {"annotations": {"woken": "yes"}}}),
+        );
+    }
 }
 
 #[test]
