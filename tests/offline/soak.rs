@@ -13,7 +13,7 @@ use crate::shorthand::admin;
 
 const DRILL: &str = "upgrade: {to: 4.20.2, settle: 5s}
 rollback: {at: 50%}
-reboots: {mode: mixed, delay: 0s..2s, max: 1}
+reboots: {mode: mixed, during: rollback, delay: 0s..2s, max: 1}
 repeat: {times: 1000, pause: 60s, keep: 20}
 ";
 const JOURNAL_LIMIT: usize = 16 << 20;
