@@ -11,9 +11,10 @@ use upheaval::sim::setup::{Scenario, Setup};
 use crate::harness::{Bench, Memory, Process, drill};
 use crate::shorthand::admin;
 
+/// Only in a hold does a reboot count whenever it happens.
 const DRILL: &str = "upgrade: {to: 4.20.2, settle: 5s}
-rollback: {at: 50%}
-reboots: {mode: mixed, during: rollback, delay: 0s..2s, max: 1}
+rollback: {at: 100%, hold: 0s}
+reboots: {mode: mixed, during: hold, at: 100%, max: 1}
 repeat: {times: 1000, pause: 60s, keep: 20}
 ";
 const JOURNAL_LIMIT: usize = 16 << 20;

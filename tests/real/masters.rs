@@ -134,7 +134,7 @@ mod slow {
 
         assert_says(
             &drill.file("restored.txt"),
-            &["added: ClusterRole/", "changed: ClusterRole/system:node (rules)"],
+            &["added: ClusterRole/", "changed: ClusterRole/system:node (rules, which now allow"],
         );
         assert_says(
             &each(items(&round["holds"]), "/message").join("\n"),
@@ -163,8 +163,11 @@ mod slow {
         let round = drill.round();
         let [reboot] = items(&round["reboots"]) else { panic!("{}", round["reboots"]) };
         let node = text(&reboot["node"]);
-        assert_says(&drill.failures(), &[&format!("{node} has an etcd pod that is not ready")]);
-        assert!(each(items(&round["holds"]), "/reason").contains(&"master-down"));
+        assert_says(
+            &drill.failures(),
+            &[&format!("{node} did not come back"), "etcd pod that is not ready"],
+        );
+        assert_eq!(reboot["outcome"], "not-recovered");
         assert_rolled_back(&lab);
     }
 

@@ -9,9 +9,13 @@ fn run_finding(desk: &Desk, name: &str, (old, new): (&str, &str)) -> Process {
     let drill = fs::read_to_string(folder.join(format!("{name}.yaml"))).unwrap();
     assert!(drill.contains(old), "{name} has no {old}");
     desk.write("findings/drill.yaml", drill.replace(old, new));
+    let has_hold = drill.contains("\n  hold:");
     let mut drill = desk.start("run findings/drill.yaml --out out");
     // One wait is not long enough for the whole of every drill.
     drill.records(1, "checksBegan");
+    if has_hold {
+        drill.records(2, "requested");
+    }
     drill
 }
 
