@@ -1,14 +1,15 @@
 //! Does to the lab's own processes what a fault's script would do to a node, and reports as it would.
 
-use futures::future::join_all;
 use std::time::Duration;
 
+use futures::future::join_all;
 use rustix::process::{Pid, Signal};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::container::{Container, Exit};
+use super::node_status;
 use crate::cluster::objects::OWNER_LABEL;
 use crate::config::ControlPlaneProcess;
 use crate::lab::api::{items, text};
@@ -62,7 +63,7 @@ impl Sighting {
 /// would be down only while no write goes through, so no drill could see it down or upgrade under it.
 async fn until_other_masters_serve(cluster: &Cluster, node: &Node) {
     let others = cluster.masters().iter().filter(|master| master.name != node.name);
-    let serving = others.filter(|master| node.is_master() && !master.state().is_faulted());
+    let serving = others.filter(|master| !master.state().is_faulted());
     let until_reads = async |master| {
         let Ok(api) = cluster.connect_to(master, ControlPlaneProcess::KubeApiserver) else {
             return;
@@ -134,18 +135,29 @@ impl FaultOrder {
         }
         let _underway = Underway::begin(container.node);
         match self.kind.as_str() {
-            "reboot" => {
-                container.node.power_off(self.mode == "graceful").await;
-                until_other_masters_serve(container.cluster, container.node).await;
-                container.node.boot().await;
-                Ok(Exit::new(KILLED, "the node has rebooted"))
-            }
+            "reboot" => Ok(self.reboot(container.cluster, container.node).await),
             "freeze" => self.freeze(container).await,
             "kill" => self.kill(container).await,
             "isolate" => Ok(self.isolate(container).await),
             "stop-kubelet" => Ok(self.stop_kubelet(container).await),
             _ => Err("not-permitted"),
         }
+    }
+
+    async fn reboot(&self, cluster: &Cluster, node: &Node) -> Exit {
+        let is_graceful = self.mode == "graceful";
+        let last_report = async {
+            if is_graceful && !node.is_master() {
+                node_status::report_shutdown(cluster, node).await;
+            }
+        };
+        // The kubelet stops first, or it could report Ready again.
+        tokio::join!(biased; node.power_off(is_graceful), last_report);
+        if node.is_master() {
+            until_other_masters_serve(cluster, node).await;
+        }
+        node.boot().await;
+        Exit::new(KILLED, "the node has rebooted")
     }
 
     fn look(&self, node: &Node) -> Result<Exit, &'static str> {

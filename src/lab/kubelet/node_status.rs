@@ -83,6 +83,29 @@ async fn report(cluster: &Cluster, node: &Node, state: &NodeState) -> ApiResult<
     Ok(())
 }
 
+/// As a kubelet with graceful node shutdown does. A worker has no control-plane pod to show that it is down.
+pub async fn report_shutdown(cluster: &Cluster, node: &Node) {
+    let path = format!("{NODES}/{}", node.name);
+    let report = async {
+        let Some(stored) = cluster.api.get_if_exists(&path).await? else { return Ok(()) };
+        let status = json!({"conditions": [condition("Ready", "False")]});
+        cluster.api.patch_status(&path, text(&stored["metadata"]["uid"]), &status).await
+    };
+    // A machine shuts down whether or not the API answers.
+    let _ = timeout(HEARTBEAT, report).await;
+}
+
+fn condition(kind: &str, status: &str) -> Value {
+    json!({
+        "type": kind,
+        "status": status,
+        "reason": "LabKubelet",
+        "message": "a stand-in for the kubelet reports this",
+        "lastHeartbeatTime": now(),
+        "lastTransitionTime": now(),
+    })
+}
+
 fn new_node(cluster: &Cluster, node: &Node) -> Value {
     let mut labels = json!({
         "kubernetes.io/hostname": node.name,
@@ -102,16 +125,6 @@ fn ready_status(cluster: &Cluster, node: &Node, state: &NodeState) -> Value {
     // Nothing is used, so everything fits.
     let room =
         json!({"cpu": "1000", "memory": "4Ti", "ephemeral-storage": "100Ti", "pods": "10000"});
-    let condition = |kind: &str, status: &str| {
-        json!({
-            "type": kind,
-            "status": status,
-            "reason": "LabKubelet",
-            "message": "a stand-in for the kubelet reports this",
-            "lastHeartbeatTime": now(),
-            "lastTransitionTime": now(),
-        })
-    };
     let pressures =
         ["MemoryPressure", "DiskPressure", "PIDPressure"].map(|kind| condition(kind, "False"));
     json!({

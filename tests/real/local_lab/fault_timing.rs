@@ -70,6 +70,23 @@ faults: [{{kind: delete-pod, pods: {{namespace: default, selector: app=web}}, {t
     assert_says(&again.file("report.json"), &["1 of 2 were seen in the hold"]);
 }
 
+#[test]
+#[ignore = "needs a control plane"]
+fn a_workers_graceful_reboot_is_seen_in_time_to_count_in_each_leg() {
+    let lab = Started::at(Desk::new(), "  masters: 1\n  workers: 2\n");
+    lab.apply(&chart_workload("Deployment", "web", 4, "web:1"));
+    lab.run("kubectl rollout status deployment/web");
+    for (leg, at) in [("upgrade", "0%"), ("rollback", "100%")] {
+        let drill = format!(
+            "upgrade: {{workloads: [{{kind: Deployment, namespace: default, name: web, images: {{app: 'web:2'}}}}], settle: 1s}}
+rollback: {{at: 100%, hold: 0s}}
+faults: [{{kind: reboot, name: worker, selector: node-role.kubernetes.io/worker, during: {leg}, at: {at}, max: 1}}]"
+        );
+        let legs = legs_hit(&lab.drill(leg, &drill, 0).round());
+        assert!(items(&legs[0]).contains(&leg.into()), "{legs}");
+    }
+}
+
 /// As under Cluster API, `run` adds a master and `undo` deletes it.
 #[test]
 #[ignore = "needs a control plane"]
