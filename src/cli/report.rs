@@ -10,8 +10,8 @@ use super::command::{
 use super::run_folders::{has_journal, output_folders, read_runs};
 use super::verbosity;
 use crate::common::input::display_name;
+use crate::journal::Run;
 use crate::journal::storage::DiskFolder;
-use crate::journal::{Run, Verdict};
 use crate::report::{self, BaselineComparison, BaselineResult};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -44,28 +44,24 @@ pub struct ReportArgs {
 pub fn report(args: &ReportArgs) -> CommandResult {
     let folders = output_folders(&args.folders, &[]);
     let runs = read_runs(&folders)?;
-    let mut codes = Vec::new();
+    let mut verdicts = Vec::new();
     // Print first, so that a read-only folder still gets its report.
     if args.baseline.is_empty() {
         print_report(args, &folders, &runs)?;
     } else {
-        codes.push(print_baseline_comparison(args, &folders, &runs)?.exit_code());
+        verdicts.push(print_baseline_comparison(args, &folders, &runs)?.verdict());
     }
     if args.exit_code {
-        codes.extend(runs.iter().map(|(_, run)| {
-            // A soak that still runs may have failed already.
-            let verdict = run.describe_first_failure().map_or(run.verdict(), |_| Verdict::Fail);
-            verdict_exit_code(verdict, EXIT_INCONCLUSIVE)
-        }));
+        verdicts.extend(runs.iter().map(|(_, run)| run.verdict_so_far()));
     }
     // The flags write nothing, since a run may still be writing its own files.
-    if args.round.is_none() && codes.is_empty() {
+    if args.round.is_none() && verdicts.is_empty() {
         let journalled = folders.iter().zip(&runs).filter(|(folder, _)| has_journal(folder));
         for (folder, (_, run)) in journalled {
             write_report_files(folder, run)?;
         }
     }
-    Ok([1, 4].into_iter().find(|code| codes.contains(code)).unwrap_or(0))
+    Ok(verdicts.into_iter().max().map_or(0, |worst| verdict_exit_code(worst, EXIT_INCONCLUSIVE)))
 }
 
 /// Streams each file to the disk, since it may be larger than the journal.
@@ -105,10 +101,7 @@ fn print_baseline_comparison(
             "the baseline has only the runs that are compared with it: name other runs",
         ));
     }
-    let [old, new] =
-        [&baselines[..], runs].map(|side| Vec::from_iter(side.iter().map(|(_, run)| run)));
-    let mut comparison = BaselineComparison::new(&old, &new);
-    comparison.account_for_runs_without_rounds(runs);
+    let comparison = BaselineComparison::new(&baselines, runs);
     print(match args.output {
         ReportFormat::Text => comparison.text(),
         ReportFormat::Json => comparison.json(),

@@ -113,6 +113,15 @@ impl Run {
         self.totals().rounds.into_keys().chain(last).max().unwrap_or(Verdict::Inconclusive)
     }
 
+    /// Never `Interrupted`: a run that has not ended has failed already, or has shown nothing yet.
+    pub fn verdict_so_far(&self) -> Verdict {
+        match self.verdict() {
+            _ if self.describe_first_failure().is_some() => Verdict::Fail,
+            Verdict::Interrupted => Verdict::Inconclusive,
+            verdict => verdict,
+        }
+    }
+
     /// Also of a run that has not ended.
     pub fn describe_first_failure(&self) -> Option<String> {
         let between_rounds =

@@ -44,11 +44,11 @@ pub enum BaselineResult {
 }
 
 impl BaselineResult {
-    pub fn exit_code(self) -> u8 {
+    pub fn verdict(self) -> Verdict {
         match self {
-            Self::NoRegression => 0,
-            Self::Regression => 1,
-            Self::TooFewRounds => 4,
+            Self::NoRegression => Verdict::Pass,
+            Self::Regression => Verdict::Fail,
+            Self::TooFewRounds => Verdict::Inconclusive,
         }
     }
 }
@@ -201,8 +201,10 @@ impl BaselineComparison {
         Self { result, failure: None, measures, notes: Vec::new() }
     }
 
-    /// The rounds of the runs on each side are pooled.
-    pub fn new(baselines: &[&Run], runs: &[&Run]) -> Self {
+    /// The rounds of the runs on each side are pooled. Each run comes with its name.
+    pub fn new(baselines: &[(String, Run)], named_runs: &[(String, Run)]) -> Self {
+        let [baselines, runs] =
+            &[baselines, named_runs].map(|side| Vec::from_iter(side.iter().map(|(_, run)| run)));
         let [old, new] = comparable_histories(baselines, runs);
         let notes = notes(baselines, runs);
         let mut comparison = Self { notes, ..Self::from_histories(&old, &new) };
@@ -215,6 +217,7 @@ impl BaselineComparison {
         if comparison.failure.is_some() {
             comparison.result = BaselineResult::Regression;
         }
+        comparison.account_for_runs_without_rounds(named_runs);
         comparison
     }
 
@@ -231,7 +234,7 @@ impl BaselineComparison {
     }
 
     /// A run that was refused or cut short adds no round, so the others would pass in its place.
-    pub fn account_for_runs_without_rounds(&mut self, runs: &[(String, Run)]) {
+    fn account_for_runs_without_rounds(&mut self, runs: &[(String, Run)]) {
         let empty = runs.iter().filter(|(_, run)| run.totals().rounds_ended() == 0);
         let empty = empty.map(|(name, run)| format!("{name} ({})", run.verdict_reason()));
         let empty = Vec::from_iter(empty);

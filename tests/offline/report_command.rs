@@ -89,6 +89,21 @@ fn twenty_clusters_are_a_short_row_each() {
 }
 
 #[test]
+fn a_long_upgrade_keeps_only_its_versions_in_a_row() {
+    for (from, to, shown) in [
+        ("shop-1.2.0 (revision 1)", "shop-1.3.0", "  1.2.0 to 1.3.0 "),
+        ("example.com/shop:1.2.0-rc.1", "example.com/shop:1.3.0", " 1.2.0-rc.1 to 1.3.0 "),
+        ("shop-1.2.0", "shop-1.3.0", " shop-1.2.0 to shop-1.3.0 "),
+    ] {
+        let mut run = Story::new(None).eventful_round().end_round(Verdict::Pass).end();
+        run.rounds[0].plan.from.version = from.into();
+        run.rounds[0].plan.to.version = to.into();
+        let table = upheaval::report::comparison_table(&[("east".into(), run)]);
+        assert!(table.contains(shown), "{table}");
+    }
+}
+
+#[test]
 fn the_exit_code_is_that_of_the_worst_run_and_no_cluster_is_overlooked() {
     let folder = tempdir().unwrap();
     let gate = || upheaval(&["report", "--exit-code", name(folder.path())]);

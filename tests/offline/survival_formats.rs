@@ -8,7 +8,7 @@ use sim_controls::Mishap;
 use upheaval::cluster::Api;
 use upheaval::cluster::objects::OWN_NAMESPACE;
 use upheaval::journal::checkpoint;
-use upheaval::journal::{FaultOutcome, Verdict};
+use upheaval::journal::{FaultOutcome, Run, Verdict};
 use upheaval::platforms::openshift::CLUSTER_VERSION;
 use upheaval::supervisor::write;
 
@@ -294,7 +294,11 @@ repeat: {times: 1, stopOnFailure: false}
         let old = storage::replay_file(path.as_ref()).unwrap().unwrap();
         let notes = async |drill: &str| {
             let run = Bench::new(drill).await.start(&Memory::default()).run().await;
-            BaselineComparison::new(&[&old], &[&run]).text()
+            BaselineComparison::new(
+                &[("old".into(), old.clone())],
+                &[("new".into(), Run::clone(&run))],
+            )
+            .text()
         };
         assert!(!notes(FAULTS_ALONE).await.contains("The drills differ"));
         let forced = FAULTS_ALONE.replace("reboots: {}", "reboots: {mode: force}");
