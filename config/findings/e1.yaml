@@ -12,7 +12,7 @@ lab:
   masters: 1
   workers: 0
 
-duration: 2m # not every crash loses a write
+duration: 45s # for a few crashes, in case one loses nothing
 settle: 5s
 
 faults:
@@ -23,7 +23,7 @@ faults:
     inject: [./slow-disk.sh, start]
     proof: [./slow-disk.sh, is-slow]
     heal: [./slow-disk.sh, crash]
-    duration: 2s..4s
+    duration: 1s
     delay: 0s
     cooldown: 0s
     recoveryTimeout: 1m

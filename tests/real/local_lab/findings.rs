@@ -62,7 +62,17 @@ findings! {
 }
 
 mod slow {
+    use std::process::{Child, Stdio};
+
     use super::*;
+
+    /// Holds a WAL open beside the lab's folder, as another lab's etcd does. It ends when its input closes.
+    fn start_other_etcd(desk: &Desk) -> Child {
+        let wal = "tmp/other-lab/master-0/member/wal/0.wal";
+        desk.write(wal, "");
+        let wal = fs::File::create(desk.path(wal)).unwrap();
+        Command::new("cat").stdin(Stdio::piped()).stdout(wal).spawn().unwrap()
+    }
 
     findings! {
         k3: { fails("k3", AS_IT_IS, "canaries-survive", "Unsupported value: \"PreferSameZone\""); }
@@ -95,8 +105,11 @@ mod slow {
         h9: { fails("h9", AS_IT_IS, "state-is-restored", "PersistentVolumeClaim/default/data was deleted and made anew"); }
         e1: {
             let desk = Desk::new();
+            let mut other = start_other_etcd(&desk);
             let mut drill = run_finding(&desk, "e1", AS_IT_IS);
             drill.exits(1);
+            assert_eq!(other.try_wait().unwrap(), None, "the fault hit another lab's etcd");
+            other.wait().unwrap();
             // The first write that is lost may be the renewal of our Lease, which ends the drill.
             let signs = ["an acknowledged write was lost", "older than our last renewal"];
             assert!(signs.iter().any(|sign| drill.failures().contains(sign)), "{}", drill.failures());
