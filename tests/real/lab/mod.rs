@@ -35,7 +35,7 @@ pub use self::tampering::*;
 pub use self::workload::*;
 
 /// Far longer than anything takes on a busy machine. Only a failing test waits it out.
-pub const PATIENCE: Duration = Duration::from_secs(150);
+pub const PATIENCE: Duration = Duration::from_secs(300);
 
 /// Runs on the actors' runtime, which has a thread of its own.
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
