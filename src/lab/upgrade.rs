@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout};
 
+use super::api::{items, text};
 use super::cluster::Cluster;
 use super::node::Node;
 use super::static_pods::is_serving;
@@ -20,6 +23,9 @@ const PAUSE: Duration = Duration::from_secs(2);
 /// A rollback may be the cure for the other masters, so it waits only this long for them.
 const ROLLBACK_PATIENCE: Duration = Duration::from_secs(20);
 const ELECTION_TIMEOUT: Duration = Duration::from_secs(120);
+/// An Event can be dropped, so the wait for one ends without an error.
+const CONTROLLER_START_TIMEOUT: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(200);
 
 /// Dropping this leaves the lab as it is, once the master in hand has restarted.
 pub async fn move_masters(cluster: &Cluster, to_upgraded: bool, say: impl Fn(String)) -> LabResult {
@@ -66,6 +72,9 @@ pub async fn move_masters(cluster: &Cluster, to_upgraded: bool, say: impl Fn(Str
     for process in [KubeControllerManager, KubeScheduler] {
         until_one_leads(cluster, process, to_upgraded).await?;
     }
+    if processes.contains(&KubeControllerManager) {
+        let _ = timeout(CONTROLLER_START_TIMEOUT, until_controllers_run(cluster)).await;
+    }
     say(format!(
         "all masters are at {}",
         cluster.spec.master_release(to_upgraded).kubernetes.version
@@ -86,7 +95,7 @@ async fn until_one_leads(
         return Ok(());
     }
     let name = process.name();
-    let path = format!("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{name}");
+    let path = lease_path(process);
     let mut first_seen = None;
     let mut since = Instant::now();
     while since.elapsed() < ELECTION_TIMEOUT {
@@ -99,9 +108,31 @@ async fn until_one_leads(
         if cluster.masters().iter().any(|master| master.state().is_faulted()) {
             since = Instant::now();
         }
-        sleep(Duration::from_millis(200)).await;
+        sleep(POLL).await;
     }
     Err(format!("no {name} has taken the lead within 2m"))
+}
+
+fn lease_path(process: ControlPlaneProcess) -> String {
+    format!("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{}", process.name())
+}
+
+/// A new leader takes seconds to start its controllers and fill their caches. A rollback before that
+/// would pass with the new controllers untried. The node controller's first act is an Event for each node.
+async fn until_controllers_run(cluster: &Cluster) {
+    let second = |time: &Value| Some(text(time).parse::<Timestamp>().ok()?.as_second());
+    let has_acted = async || {
+        let lease = cluster.api.get(&lease_path(KubeControllerManager)).await.ok()?;
+        let elected = second(&lease["spec"]["acquireTime"])?;
+        let path = "/api/v1/namespaces/default/events?fieldSelector=reason%3DRegisteredNode";
+        let events = cluster.api.get(path).await.ok()?;
+        let mut times = items(&events["items"]).iter().map(|event| second(&event["lastTimestamp"]));
+        Some(times.any(|time| time >= Some(elected)))
+    };
+    while has_acted().await != Some(true) {
+        sleep(POLL).await;
+    }
+    sleep(PAUSE).await;
 }
 
 async fn until_it_may_restart(cluster: &Cluster, node: &Node, is_upgrade: bool) -> LabResult {
