@@ -31,6 +31,8 @@ await_checked_write() {
 case $1 in
 start)
     strace -V >/dev/null
+    # The trace holds what etcd writes.
+    umask 077
     file=$(readlink "$wal")
     # The database is written every 100 ms, and would otherwise save what the WAL has missed.
     setsid --fork strace -f -o "$trace" -s 8192 -p "$pid" -P "$file" -P "${file%/wal/*}/snap/db" -e trace=write,pwrite64 \

@@ -113,7 +113,7 @@ impl Run {
         self.totals().rounds.into_keys().chain(last).max().unwrap_or(Verdict::Inconclusive)
     }
 
-    /// Never `Interrupted`: a run that has not ended has failed already, or has shown nothing yet.
+    /// Never `Interrupted`: a run that has not ended has failed already, or is inconclusive.
     pub fn verdict_so_far(&self) -> Verdict {
         match self.verdict() {
             _ if self.describe_first_failure().is_some() => Verdict::Fail,

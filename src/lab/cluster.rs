@@ -113,6 +113,10 @@ impl Cluster {
         })
     }
 
+    pub fn is_a_master_faulted(&self) -> bool {
+        self.masters().iter().any(|master| master.state().is_faulted())
+    }
+
     pub fn masters(&self) -> &[Node] {
         &self.nodes[..self.spec.masters]
     }

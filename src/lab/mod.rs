@@ -17,6 +17,7 @@ mod daemon;
 mod folder;
 mod handle;
 mod kubelet;
+mod leaders;
 mod load;
 mod network;
 mod node;

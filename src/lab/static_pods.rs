@@ -133,7 +133,7 @@ pub fn is_serving(cluster: &Cluster, node: &Node) -> LabResult<bool> {
         process.crashes >= CRASHES_TO_GIVE_UP && process.is_upgraded == process.wants_upgraded
     });
     if let Some((process, state)) = crashing
-        && !cluster.masters().iter().any(|master| master.state().is_faulted())
+        && !cluster.is_a_master_faulted()
     {
         let name = process.name();
         let version = &cluster.spec.master_release(state.is_upgraded).build_of(*process).version;

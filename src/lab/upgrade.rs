@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
-use serde_json::Value;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
-use super::api::{items, text};
 use super::cluster::Cluster;
+use super::leaders::{until_controllers_run, until_one_leads};
 use super::node::Node;
 use super::static_pods::is_serving;
 use super::{LabResult, LabUpgrade};
@@ -22,10 +20,6 @@ const ORDER: [&[ControlPlaneProcess]; 3] =
 const PAUSE: Duration = Duration::from_secs(2);
 /// A rollback may be the cure for the other masters, so it waits only this long for them.
 const ROLLBACK_PATIENCE: Duration = Duration::from_secs(20);
-const ELECTION_TIMEOUT: Duration = Duration::from_secs(120);
-/// An Event can be dropped, so the wait for one ends without an error.
-const CONTROLLER_START_TIMEOUT: Duration = Duration::from_secs(30);
-const POLL: Duration = Duration::from_millis(200);
 
 /// Dropping this leaves the lab as it is, once the master in hand has restarted.
 pub async fn move_masters(cluster: &Cluster, to_upgraded: bool, say: impl Fn(String)) -> LabResult {
@@ -72,8 +66,10 @@ pub async fn move_masters(cluster: &Cluster, to_upgraded: bool, say: impl Fn(Str
     for process in [KubeControllerManager, KubeScheduler] {
         until_one_leads(cluster, process, to_upgraded).await?;
     }
-    if processes.contains(&KubeControllerManager) {
-        let _ = timeout(CONTROLLER_START_TIMEOUT, until_controllers_run(cluster)).await;
+    if until_controllers_run(cluster, to_upgraded).await? {
+        sleep(PAUSE).await;
+    } else {
+        say("the node controller has given no sign of life in 30s; going on without one".into());
     }
     say(format!(
         "all masters are at {}",
@@ -82,63 +78,10 @@ pub async fn move_masters(cluster: &Cluster, to_upgraded: bool, say: impl Fn(Str
     Ok(())
 }
 
-/// A new process is healthy at once, and does nothing until the old leader's Lease has expired. A short
-/// stay on its version would be over before that.
-async fn until_one_leads(
-    cluster: &Cluster,
-    process: ControlPlaneProcess,
-    is_upgraded: bool,
-) -> LabResult {
-    let mut flags =
-        cluster.spec.master_release(is_upgraded).flags.get(&process).into_iter().flatten();
-    if flags.any(|flag| flag.starts_with("--leader-elect")) {
-        return Ok(());
-    }
-    let name = process.name();
-    let path = lease_path(process);
-    let mut first_seen = None;
-    let mut since = Instant::now();
-    while since.elapsed() < ELECTION_TIMEOUT {
-        if let Ok(lease) = cluster.api.get(&path).await {
-            let renewed = &lease["spec"]["renewTime"];
-            if first_seen.get_or_insert_with(|| renewed.clone()) != renewed {
-                return Ok(());
-            }
-        }
-        if cluster.masters().iter().any(|master| master.state().is_faulted()) {
-            since = Instant::now();
-        }
-        sleep(POLL).await;
-    }
-    Err(format!("no {name} has taken the lead within 2m"))
-}
-
-fn lease_path(process: ControlPlaneProcess) -> String {
-    format!("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{}", process.name())
-}
-
-/// A new leader takes seconds to start its controllers and fill their caches. A rollback before that
-/// would pass with the new controllers untried. The node controller's first act is an Event for each node.
-async fn until_controllers_run(cluster: &Cluster) {
-    let second = |time: &Value| Some(text(time).parse::<Timestamp>().ok()?.as_second());
-    let has_acted = async || {
-        let lease = cluster.api.get(&lease_path(KubeControllerManager)).await.ok()?;
-        let elected = second(&lease["spec"]["acquireTime"])?;
-        let path = "/api/v1/namespaces/default/events?fieldSelector=reason%3DRegisteredNode";
-        let events = cluster.api.get(path).await.ok()?;
-        let mut times = items(&events["items"]).iter().map(|event| second(&event["lastTimestamp"]));
-        Some(times.any(|time| time >= Some(elected)))
-    };
-    while has_acted().await != Some(true) {
-        sleep(POLL).await;
-    }
-    sleep(PAUSE).await;
-}
-
 async fn until_it_may_restart(cluster: &Cluster, node: &Node, is_upgrade: bool) -> LabResult {
     let mut last_fault = Instant::now();
     let may_restart = || {
-        if cluster.masters().iter().any(|master| master.state().is_faulted()) {
+        if cluster.is_a_master_faulted() {
             last_fault = Instant::now();
             return Ok(false);
         }

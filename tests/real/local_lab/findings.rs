@@ -74,7 +74,23 @@ mod slow {
         Command::new("cat").stdin(Stdio::piped()).stdout(wal).spawn().unwrap()
     }
 
+    /// Without its hold, k1 leaves the new controller manager only the upgrade itself to act in.
+    #[track_caller]
+    fn k1_without_hold_fails(flag: &str, check: &str, words: &str) {
+        let old = "  timeout: 3m\n  settle: 5s\n  settleTimeout: 1m\n\nrollback:\n  at: 100%\n  hold: 5s\n";
+        let flags = format!("    flags: {{kube-controller-manager: [{flag}]}}\n");
+        fails("k1", (old, &(flags + &old.replace("  hold: 5s\n", ""))), check, words);
+    }
+
     findings! {
+        k1_is_found_without_a_hold_however_the_leader_is_elected: {
+            for flag in ["--leader-elect=true", "--leader-elect=false"] {
+                k1_without_hold_fails(flag, "no-needless-restarts", "StatefulSet/default/db");
+            }
+        }
+        a_controller_manager_that_exits_after_each_election_fails_the_upgrade: {
+            k1_without_hold_fails("--cluster-signing-cert-file=missing.crt", "completed", "keeps exiting");
+        }
         k3: { fails("k3", AS_IT_IS, "canaries-survive", "Unsupported value: \"PreferSameZone\""); }
         k4: { fails("k4", AS_IT_IS, "state-is-restored", "ResourceClaim objects can no longer be read"); }
         k5: { fails("k5", AS_IT_IS, "canaries-survive", "securityContext.appArmorProfile"); }
@@ -115,6 +131,14 @@ mod slow {
             assert!(signs.iter().any(|sign| drill.failures().contains(sign)), "{}", drill.failures());
             passes("e1", ("etcd: 3.4.16", &format!("etcd: {}", tools_with("etcd@debian").display())));
         }
-        e2: { fails("e2", AS_IT_IS, "completed", "cannot be downgraded"); }
+        e2: {
+            let desk = Desk::new();
+            let mut drill = run_finding(&desk, "e2", AS_IT_IS);
+            drill.exits(1);
+            let failures = drill.failures();
+            assert_says(&failures, &["cannot be downgraded"]);
+            assert!(!failures.contains("the upgrade to"), "only the rollback is broken: {failures}");
+            desk.assert_no_lab_is_left();
+        }
     }
 }
