@@ -164,8 +164,9 @@ mod slow {
         lab.write("rebuild", format!("{} || {}", orders("get"), orders("create")));
         lab.kubectl("-n default create configmap orders");
         lab.drill(&[
-            &WEB_UPGRADE.replace("50%", "33%"),
-&TWO_REBOOTS.replace("max: 2", "max: 1"),
+            WEB_UPGRADE,
+            // A master that is slow to come back would leave the second unplug no time.
+            &TWO_REBOOTS.replace("max: 2", "max: 1, during: rollback"),
             "\nfaults:\n  - {kind: command, name: unplug, inject: [sh, unplug, '{node}'], proof: [test, -e, 'unplugged-{node}'], \
              heal: [rm, -f, 'unplugged-{node}'], target: {selector: '!node-role.kubernetes.io/control-plane'}, \
              duration: 1s, delay: 0s, cooldown: 0s, max: 2}\n",
