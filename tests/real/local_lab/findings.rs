@@ -21,8 +21,9 @@ fn run_finding(desk: &Desk, name: &str, (old, new): (&str, &str)) -> Process {
 
 const AS_IT_IS: (&str, &str) = ("kind: Drill", "kind: Drill");
 
+/// Returns the messages of all the checks that failed.
 #[track_caller]
-fn fails(name: &str, edit: (&str, &str), check: &str, words: &str) {
+fn fails(name: &str, edit: (&str, &str), check: &str, words: &str) -> String {
     let desk = Desk::new();
     let mut drill = run_finding(&desk, name, edit);
     drill.exits(1);
@@ -31,6 +32,7 @@ fn fails(name: &str, edit: (&str, &str), check: &str, words: &str) {
     assert_eq!(own["result"], "fail");
     assert_says(text(&own["message"]), &[words]);
     desk.assert_no_lab_is_left();
+    drill.failures()
 }
 
 #[track_caller]
@@ -132,13 +134,8 @@ mod slow {
             passes("e1", ("etcd: 3.4.16", &format!("etcd: {}", tools_with("etcd@debian").display())));
         }
         e2: {
-            let desk = Desk::new();
-            let mut drill = run_finding(&desk, "e2", AS_IT_IS);
-            drill.exits(1);
-            let failures = drill.failures();
-            assert_says(&failures, &["cannot be downgraded"]);
+            let failures = fails("e2", AS_IT_IS, "completed", "cannot be downgraded");
             assert!(!failures.contains("the upgrade to"), "only the rollback is broken: {failures}");
-            desk.assert_no_lab_is_left();
         }
     }
 }
